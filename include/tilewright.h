@@ -1,0 +1,357 @@
+/* Tilewright: CPU operators for neural-network inference.
+ *
+ * Every operator is used in three steps:
+ *   1. tw_<operator>_create copies and packs its weights.
+ *   2. tw_plan_create fixes the tensors' layouts and chooses an algorithm.
+ *   3. tw_plan_run computes.
+ *
+ * There is no init call. Any function may be called from any thread, and threads may share
+ * operators and plans. A call that fails returns a status, sets tw_last_error() and writes
+ * nothing. The library never prints, aborts or changes the floating-point mode.
+ *
+ * Structs that begin with `size` grow at their end in later releases. Start each from its
+ * TW_*_INIT macro, which sets the size and the defaults.
+ */
+#ifndef TILEWRIGHT_H
+#define TILEWRIGHT_H
+
+#include <math.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__GNUC__) && !defined(TW_STATIC)
+#define TW_API __attribute__((visibility("default")))
+#else
+#define TW_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Status and machine ---- */
+
+typedef enum tw_status {
+  TW_OK = 0,
+  TW_INVALID_ARGUMENT = 1,
+  TW_UNSUPPORTED = 2, /* well-formed, but past what this release implements */
+  TW_OUT_OF_MEMORY = 3
+} tw_status;
+
+/* The cause of this thread's last failure. Valid until its next one; never NULL. */
+TW_API const char* tw_last_error(void);
+
+/* "major.minor.patch". */
+TW_API const char* tw_version(void);
+
+/* The instruction set in use: the best that both the CPU and the library have, up to the tier
+ * that the environment variable TILEWRIGHT_MAX_ISA names at first use. If it names no tier, this
+ * returns NULL and creating an operator fails, both with a message. */
+TW_API const char* tw_isa(void);
+
+/* ---- Tensors ---- */
+
+typedef int32_t tw_type;
+enum { TW_TYPE_NONE = 0, TW_F32 = 1, TW_F16 = 2, TW_S8 = 3, TW_U8 = 4, TW_S32 = 5, TW_S64 = 6 };
+
+#define TW_MAX_RANK 8
+
+/* Strides are in bytes and must be multiples of the element size. A zero stride means dense: the
+ * next dimension's length times its stride. So strides[2] alone gives an NHWC tensor a pixel
+ * stride. The last dimension must be dense. A dimension may be zero. */
+typedef struct tw_layout {
+  tw_type type;
+  uint32_t rank;
+  size_t dims[TW_MAX_RANK];
+  size_t strides[TW_MAX_RANK];
+} tw_layout;
+
+/* real = scale * (code - zero_point). Read for TW_S8 and TW_U8 tensors only. */
+typedef struct tw_quantization {
+  float scale;
+  int32_t zero_point;
+} tw_quantization;
+
+/* Bounds on an output, as real values. NaN passes through. */
+typedef struct tw_clamp {
+  float min, max;
+} tw_clamp;
+
+/* A window that slides over height and width. Pairs are {height, width}, each 1 to 2^20.
+ * An output length is (length + padding - extent) / stride + 1, where extent is
+ * dilation * (kernel - 1) + 1, and must be at least 1. */
+typedef struct tw_window {
+  size_t kernel[2];
+  size_t stride[2];
+  size_t dilation[2];
+  size_t padding[4]; /* top, left, bottom, right; each at most 2^20 */
+  /* Pad so that an output length is ceil(length / stride), the smaller half first. `padding` must
+   * then be zero. */
+  bool same_padding;
+} tw_window;
+
+/* The types and scales of an operator with weights. Only TW_F32 is implemented. */
+typedef struct tw_arithmetic {
+  tw_type type; /* of input, output and residual */
+  tw_type weight_type;
+  tw_quantization input, output;
+  const float* weight_scales; /* one, or one for each output channel */
+  size_t weight_scale_count;
+  int32_t weight_zero_point;
+} tw_arithmetic;
+
+/* clang-format off */
+#define TW_LAYOUT_INIT {TW_TYPE_NONE, 0, {0}, {0}}
+#define TW_QUANTIZATION_INIT {1.0f, 0}
+#define TW_CLAMP_INIT {-INFINITY, INFINITY}
+#define TW_WINDOW_INIT {{1, 1}, {1, 1}, {1, 1}, {0, 0, 0, 0}, false}
+#define TW_ARITHMETIC_INIT {TW_F32, TW_F32, TW_QUANTIZATION_INIT, TW_QUANTIZATION_INIT, NULL, 0, 0}
+/* clang-format on */
+
+/* ---- Operators ----
+ * A create call keeps no pointer from its descriptor. */
+
+typedef struct tw_operator tw_operator;
+
+/* Plans keep their operator alive, so this may come before tw_plan_destroy. NULL is ignored. */
+TW_API void tw_operator_destroy(tw_operator* op);
+
+typedef int32_t tw_weight_order;
+enum { TW_OHWI = 0, TW_OIHW = 1 };
+
+/* [N, H, W, input_channels] -> [N, H', W', output_channels]:
+ * clamp(convolution + bias + residual), with zero padding. A 1-D convolution has height 1.
+ *
+ * On ordinary data the error is at most 2e-5 of the largest output. On any data, an output's error
+ * is at most 1e-4 * (the sum of its |weights|) * (the largest |input| in its own window), beside
+ * the rounding of the bias: a NaN, an infinity or a huge value disturbs no other output. */
+typedef struct tw_conv2d_desc {
+  size_t size;
+  tw_window window;
+  size_t input_channels;
+  size_t output_channels;
+  size_t groups;       /* divides both channel counts; input_channels makes it depthwise */
+  const void* weights; /* dense, in weight_order, where I is input_channels / groups */
+  tw_weight_order weight_order;
+  const void* bias; /* output_channels floats, or NULL */
+  tw_clamp clamp;
+  tw_arithmetic arithmetic;
+} tw_conv2d_desc;
+
+/* clang-format off */
+#define TW_CONV2D_DESC_INIT \
+  {sizeof(tw_conv2d_desc), TW_WINDOW_INIT, 0, 0, 1, NULL, TW_OHWI, NULL, TW_CLAMP_INIT, \
+   TW_ARITHMETIC_INIT}
+/* clang-format on */
+
+TW_API tw_status tw_conv2d_create(const tw_conv2d_desc* desc, tw_operator** op);
+
+/* [..., input_channels] -> [..., output_channels]: clamp(x * weights^T + bias + residual).
+ * The leading dimensions must be evenly spaced, as the rows of one matrix are. */
+typedef struct tw_fully_connected_desc {
+  size_t size;
+  size_t input_channels;
+  size_t output_channels;
+  const void* weights; /* dense [output_channels, input_channels] */
+  const void* bias;    /* output_channels floats, or NULL */
+  tw_clamp clamp;
+  tw_arithmetic arithmetic;
+} tw_fully_connected_desc;
+
+/* clang-format off */
+#define TW_FULLY_CONNECTED_DESC_INIT \
+  {sizeof(tw_fully_connected_desc), 0, 0, NULL, NULL, TW_CLAMP_INIT, TW_ARITHMETIC_INIT}
+/* clang-format on */
+
+TW_API tw_status tw_fully_connected_create(const tw_fully_connected_desc* desc, tw_operator** op);
+
+/* [N, H, W, C] -> [N, H', W', C]: the largest value of each window, or NaN if it holds one.
+ * Padding never wins, and a window wholly in padding is refused. Only TW_F32 is implemented. */
+typedef struct tw_max_pool2d_desc {
+  size_t size;
+  tw_window window;
+  /* Round output lengths up, then drop a last window that would start past the input. */
+  bool ceil_mode;
+  tw_clamp clamp;
+  tw_quantization input_quantization, output_quantization;
+} tw_max_pool2d_desc;
+
+/* clang-format off */
+#define TW_MAX_POOL2D_DESC_INIT \
+  {sizeof(tw_max_pool2d_desc), TW_WINDOW_INIT, false, TW_CLAMP_INIT, TW_QUANTIZATION_INIT, \
+   TW_QUANTIZATION_INIT}
+/* clang-format on */
+
+TW_API tw_status tw_max_pool2d_create(const tw_max_pool2d_desc* desc, tw_operator** op);
+
+typedef int32_t tw_reduction;
+enum { TW_REDUCE_SUM = 0, TW_REDUCE_MEAN = 1, TW_REDUCE_MIN = 2, TW_REDUCE_MAX = 3 };
+
+/* Reduces a tensor over some of its axes. A sum's error is at most 2e-6 * (the sum of |x|) at any
+ * length. Over an empty axis a sum is 0 and a mean NaN.
+ * Implemented: TW_F32 sums and means over adjacent, evenly spaced axes other than the last, such
+ * as the height and width of NHWC. */
+typedef struct tw_reduce_desc {
+  size_t size;
+  tw_reduction kind;
+  const int32_t* axes; /* in any order; negative ones count from the end; repeats merge */
+  size_t axis_count;
+  bool keep_dims;
+  tw_quantization input_quantization, output_quantization;
+} tw_reduce_desc;
+
+/* clang-format off */
+#define TW_REDUCE_DESC_INIT \
+  {sizeof(tw_reduce_desc), TW_REDUCE_SUM, NULL, 0, false, TW_QUANTIZATION_INIT, \
+   TW_QUANTIZATION_INIT}
+/* clang-format on */
+
+TW_API tw_status tw_reduce_create(const tw_reduce_desc* desc, tw_operator** op);
+
+/* ---- The stages of Winograd F(4x4, 3x3), as operators ----
+ * For programs that do the 36 matrix products themselves. Each takes TW_F32 or TW_F16 (with f32
+ * arithmetic). Unlike tw_conv2d_create's, these plain transforms spread a NaN over its tile. */
+
+/* The matrices, row-major, for the points 0, +-sqrt(1/2), +-sqrt(2) and infinity: Bt is 6x6, At is
+ * 4x6 and G is 6x3. A NULL destination is skipped. */
+TW_API void tw_winograd_matrices(float* bt, float* at, float* g);
+
+/* [N, H, W, C] -> [N, 36, Ty * Tx, C], where Tx = ceil((W + left + right - 2) / 4) and Ty alike.
+ * Entry 6a + b of tile ty * Tx + tx is (Bt d Bt^T)[a][b], for the 6x6 block d at
+ * (4 ty - top, 4 tx - left), which is zero outside the image. */
+typedef struct tw_winograd_input_desc {
+  size_t size;
+  size_t padding[4]; /* top, left, bottom, right */
+} tw_winograd_input_desc;
+
+/* [N, 36, Ty * Tx, C] -> [N, height, width, C]: At m At^T + bias for each tile m, cropped. */
+typedef struct tw_winograd_output_desc {
+  size_t size;
+  size_t height, width;
+  const float* bias; /* bias_count floats, one for each channel, or NULL */
+  size_t bias_count;
+} tw_winograd_output_desc;
+
+/* clang-format off */
+#define TW_WINOGRAD_INPUT_DESC_INIT {sizeof(tw_winograd_input_desc), {0, 0, 0, 0}}
+#define TW_WINOGRAD_OUTPUT_DESC_INIT {sizeof(tw_winograd_output_desc), 0, 0, NULL, 0}
+/* clang-format on */
+
+TW_API tw_status tw_winograd_input_create(const tw_winograd_input_desc* desc, tw_operator** op);
+TW_API tw_status tw_winograd_output_create(const tw_winograd_output_desc* desc, tw_operator** op);
+
+/* [O, 3, 3, I] -> [36, O, I]: G g G^T. Plane p is the weights of the fully connected operator that
+ * takes plane p of the transformed input to plane p of the output transform's input. */
+TW_API tw_status tw_winograd_weights_create(tw_operator** op);
+
+/* ---- Threads ---- */
+
+typedef void (*tw_task)(void* task_context, size_t index);
+
+/* How the library borrows a host's threads. parallel_for calls task(task_context, i) once for each
+ * i below count, on any threads and in any order, and returns when all have. count is at most
+ * concurrency. Tasks never wait for one another, so running them in turn is always right. */
+typedef struct tw_executor {
+  void (*parallel_for)(void* context, tw_task task, void* task_context, size_t count);
+  void* context;
+  size_t concurrency;
+} tw_executor;
+
+typedef struct tw_thread_pool tw_thread_pool;
+struct pthreadpool;
+
+#define TW_MAX_THREADS 1024
+
+/* The number of CPUs that this process may run on. */
+TW_API size_t tw_default_threads(void);
+
+/* An executor on pthreadpool. `threads` counts the caller; 0 means tw_default_threads(). While the
+ * pool is busy, and in the child of a fork, a run stays on the thread that called it. */
+TW_API tw_status tw_thread_pool_create(size_t threads, tw_thread_pool** pool);
+
+/* The same over the caller's pthreadpool_t, which must outlive the result. */
+TW_API tw_status tw_thread_pool_wrap(struct pthreadpool* threads, tw_thread_pool** pool);
+
+/* Valid as long as the pool. NULL for NULL. */
+TW_API const tw_executor* tw_thread_pool_executor(tw_thread_pool* pool);
+
+/* Workers sleep after each run, except between these two calls, when they spin so that the next
+ * layer starts at once. Bursts may nest. NULL is ignored. */
+TW_API void tw_thread_pool_begin_burst(tw_thread_pool* pool);
+TW_API void tw_thread_pool_end_burst(tw_thread_pool* pool);
+
+/* NULL is ignored. */
+TW_API void tw_thread_pool_destroy(tw_thread_pool* pool);
+
+/* ---- Plans ---- */
+
+typedef struct tw_plan tw_plan;
+
+typedef struct tw_plan_desc {
+  size_t size;
+  tw_layout input;
+  /* These two give strides. Their shape and type follow from the input's; unless `type` is
+   * TW_TYPE_NONE, they are checked against the ones given here. */
+  tw_layout output;
+  tw_layout residual;
+  /* 1 to TW_MAX_THREADS. Output bits never depend on this, nor on the executor. */
+  size_t max_threads;
+  /* NULL or "auto" for the one estimated fastest, or a name as tw_plan_info gives it. Convolutions
+   * have "direct", "depthwise" and "winograd-HxW" for an output tile of H by W; "winograd" is the
+   * best of those. One that cannot serve the operator within its error bound is TW_UNSUPPORTED. */
+  const char* algorithm;
+  /* Whether weights stay in cache between runs. In a network they do not. */
+  bool warm_weights;
+  /* A cap on tw_plan_info's weight_bytes. */
+  size_t max_weight_bytes;
+} tw_plan_desc;
+
+typedef struct tw_plan_info {
+  size_t size;
+  tw_layout output; /* with every stride filled in */
+  size_t workspace_bytes;
+  size_t threads;        /* the most that a run will use: small problems stay on one */
+  const char* algorithm; /* this and `kernel` are valid as long as the plan */
+  const char* kernel;    /* the microkernel that does most of the work */
+  /* Transformed weights, held beside the operator's own. Plans with the same algorithm share them,
+   * and the last of those frees them. */
+  size_t weight_bytes;
+  uint64_t multiply_adds; /* in the matrix products of the chosen algorithm */
+} tw_plan_info;
+
+/* Buffers need only the alignment of their elements, though 64 bytes is fastest. No byte outside
+ * their elements is read or written. The output shares no byte with the others, except that the
+ * residual may be the output itself; channel slices of one tensor share none. */
+typedef struct tw_buffers {
+  size_t size;
+  const void* input;
+  void* output;
+  const void* residual; /* optional; for convolution and fully connected */
+} tw_buffers;
+
+/* clang-format off */
+#define TW_PLAN_DESC_INIT \
+  {sizeof(tw_plan_desc), TW_LAYOUT_INIT, TW_LAYOUT_INIT, TW_LAYOUT_INIT, 1, NULL, false, SIZE_MAX}
+#define TW_PLAN_INFO_INIT {sizeof(tw_plan_info), TW_LAYOUT_INIT, 0, 0, NULL, NULL, 0, 0}
+#define TW_BUFFERS_INIT {sizeof(tw_buffers), NULL, NULL, NULL}
+/* clang-format on */
+
+TW_API tw_status tw_plan_create(const tw_operator* op, const tw_plan_desc* desc, tw_plan** plan);
+
+TW_API tw_status tw_plan_get_info(const tw_plan* plan, tw_plan_info* info);
+
+/* Allocates nothing. The workspace holds at least tw_plan_info's workspace_bytes, at any alignment
+ * and with any contents, and serves one run at a time. A NULL executor is the calling thread; a
+ * wider one than the plan is used only up to the plan's threads. */
+TW_API tw_status tw_plan_run(const tw_plan* plan, const tw_buffers* buffers, void* workspace,
+                             size_t workspace_bytes, const tw_executor* executor);
+
+/* NULL is ignored. */
+TW_API void tw_plan_destroy(tw_plan* plan);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* TILEWRIGHT_H */
