@@ -1,0 +1,157 @@
+"""Times Tilewright beside other CPU inference libraries. A ratio above 1 means it is faster."""
+
+import os
+import subprocess
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from random import Random
+
+from . import ROOT, machine
+from .contest import LOG, LibraryError, Worker, compete
+from .families import FAMILIES
+from .operators import Problem, tensor_bytes
+from .peers import AVX2_CAP, OURS, PEERS
+from .results import Group, Report, Result
+from .tables import case_table, missing_lines, summary_table, title
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def parse_arguments() -> Namespace:
+    parser = ArgumentParser("bench/compare", description=__doc__)
+    add = parser.add_argument
+    for flag, choices in {
+        "--family": FAMILIES,
+        "--peers": PEERS,
+        "--set": ("listed", "seeded"),
+    }.items():
+        names = f"any of {', '.join(choices)} (default: all)"
+        add(flag, nargs="+", choices=choices, default=list(choices), metavar="NAME", help=names)
+    add("--seed", type=int, default=1, help="draws the seeded set (default: 1)")
+    add("--threads", nargs="+", type=positive, default=[1, 2], metavar="N", help="default: 1 2")
+    add("--isa", nargs="+", choices=["native", "avx2"], default=["native"], help="default: native")
+    add("--rounds", type=positive, default=4, help="turns of each library per case (default: 4)")
+    add("--json", type=Path, metavar="FILE", help="save the results")
+    add("--load", nargs="+", type=Path, metavar="FILE", help="read saved results; time nothing")
+    add("--update-docs", action="store_true", help="regenerate docs/performance.md and .svg")
+    add("--no-install", action="store_true", help="do not build or install this checkout")
+    profiler = ROOT / "build/release/tw-profile"
+    add("--profiler", type=Path, default=profiler, metavar="FILE", help="the tw-profile binary")
+    return parser.parse_args()
+
+
+def install() -> None:
+    for command in (
+        [sys.executable, "-m", "pip", "install", "--quiet", "."],
+        ["cmake", "--preset", "release"],
+        ["cmake", "--build", "--preset", "release", "--target", "tw-profile"],
+    ):
+        subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=True)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """The workers and hardware limits of one ISA and thread count."""
+
+    isa: str
+    threads: int
+    workers: list[Worker]
+    limits: machine.Limits | None
+
+    @staticmethod
+    def create(arguments: Namespace, capped: bool, threads: int) -> "Setting":
+        environment = {key: value for key, value in os.environ.items() if key not in AVX2_CAP}
+        environment |= AVX2_CAP if capped else {}
+        names = [name for name in arguments.peers if PEERS[name].cappable or not capped]
+        workers = [Worker(name, threads, environment) for name in (OURS, *names)]
+        if not arguments.profiler.exists():
+            print(f"No hardware limits: {arguments.profiler} is not built.", file=sys.stderr)
+            return Setting("avx2" if capped else "native", threads, workers, None)
+        limits = machine.Limits.measure(arguments.profiler.resolve(), threads, environment)
+        return Setting(limits.isa, threads, workers, limits)
+
+
+def print_group(report: Report, group: Group, results: list[Result]) -> None:
+    print(title(group), case_table(report, results), *missing_lines(results), sep="\n", end="\n\n")
+    sys.stdout.flush()
+
+
+def measure(arguments: Namespace, settings: list[Setting], report: Report) -> bool:
+    """Adds to the report. Returns whether we ran every case and some peer agreed on each."""
+    sound = True
+    for family, which in product(arguments.family, arguments.set):
+        case_set, cases = which, FAMILIES[family].listed
+        if which == "seeded":
+            case_set = f"seed {arguments.seed}"
+            cases = FAMILIES[family].seeded(Random(f"{family} {arguments.seed}"))
+        # A case's thread counts run back to back, so that drift does not enter the speed-up.
+        for op, setting in product(cases, settings):
+            group = Group(family, case_set, setting.isa, setting.threads)
+            outcome = compete(setting.workers, Problem.random(op), arguments.rounds)
+            sound &= len(outcome.seconds) > 1
+            if not (plan := outcome.plan):
+                print(f"FAILED: {title(group)}, {op}: {outcome.missing[OURS]}", file=sys.stderr)
+                continue
+            limit = setting.limits and setting.limits.seconds(plan.multiply_adds, tensor_bytes(op))
+            ours = str(op), plan.algorithm, plan.kernel, outcome.seconds.pop(OURS), limit
+            report.results.append(Result(*group, *ours, outcome.seconds, outcome.missing))
+        for group, results in report.groups().items():
+            if group[:2] == (family, case_set):
+                print_group(report, group, results)
+        if arguments.json:
+            report.save(arguments.json)  # As we go, so that an interrupted run is not lost.
+    return sound
+
+
+def run(arguments: Namespace) -> tuple[Report, bool]:
+    if not arguments.no_install:
+        install()
+    LOG.write_text("")
+    # Without AVX-512 the cap changes nothing, so there is one run and every peer counts.
+    caps = sorted({isa == "avx2" and machine.has_avx512() for isa in arguments.isa})
+    counts = sorted(set(arguments.threads))
+    settings = [Setting.create(arguments, *each) for each in product(caps, counts)]
+    report = Report(machine.cpu_name())
+    with ExitStack() as stack:
+        for worker in (worker for setting in settings for worker in setting.workers):
+            stack.enter_context(closing(worker))
+            with suppress(LibraryError):  # Each case will report it.
+                report.versions[worker.name] = worker.call("version")
+        return report, measure(arguments, settings, report)
+
+
+def main() -> bool:
+    arguments = parse_arguments()
+    if arguments.load:
+        report, sound = Report.load(arguments.load), True
+        for group, results in report.groups().items():
+            print_group(report, group, results)
+        if arguments.json:
+            report.save(arguments.json)
+    else:
+        report, sound = run(arguments)
+    if not report.results:
+        raise ValueError("there are no results")
+    print(summary_table(report))
+    if arguments.update_docs:
+        from . import docs  # Matplotlib is slow to import.
+
+        docs.update(report)
+    return sound
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(0 if main() else "bench/compare: a case failed, or no peer confirmed its output")
+    except (OSError, ValueError, subprocess.CalledProcessError) as error:
+        sys.exit(f"bench/compare: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

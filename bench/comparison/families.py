@@ -1,0 +1,195 @@
+"""The cases of each family: a fixed list, and a rule that draws others from a seed."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from random import Random
+
+from .operators import (
+    Conv,
+    FullyConnected,
+    MaxPool,
+    Mean,
+    Operator,
+    Pair,
+    Shape,
+    direct_flops,
+    tensor_bytes,
+)
+
+# Seeded cases take turns in these bands of cost, so that every seed has tiny and large ones. A
+# cost of 1 is 4 GFLOP or 48 MB of tensors, whichever comes first.
+COST_BANDS = [(0.0005, 0.005), (0.005, 0.03), (0.03, 0.1), (0.03, 0.1), (0.1, 0.3), (0.3, 1.0)]
+
+
+@dataclass(frozen=True)
+class Family:
+    listed: Sequence[Operator]
+    draw: Callable[[Random], Operator]
+
+    def seeded(self, rng: Random) -> list[Operator]:
+        cases: list[Operator] = []
+        for low, high in COST_BANDS:
+            while True:
+                op = self.draw(rng)
+                if low <= max(direct_flops(op) / 4e9, tensor_bytes(op) / 48e6) <= high:
+                    cases.append(op)
+                    break
+        return cases
+
+
+def conv(size: int, inputs: int, outputs: int, kernel: int, stride: int = 1) -> Conv:
+    return Conv((1, size, size, inputs), (kernel, kernel), stride, outputs=outputs)
+
+
+def grouped(size: int, channels: int, groups: int, stride: int = 1) -> Conv:
+    return Conv((1, size, size, channels), (3, 3), stride, outputs=channels, groups=groups)
+
+
+def depthwise(
+    size: int, channels: int, kernel: int, stride: int = 1, dilation: int = 1, multiplier: int = 1
+) -> Conv:
+    shape, outputs = (1, size, size, channels), channels * multiplier
+    return Conv(shape, (kernel, kernel), stride, dilation, outputs=outputs, groups=channels)
+
+
+def pool(size: int, channels: int, kernel: int, stride: int) -> MaxPool:
+    return MaxPool((1, size, size, channels), (kernel, kernel), stride)
+
+
+def log_uniform(rng: Random, low: int, high: int) -> int:
+    return round(math.exp(rng.uniform(math.log(low), math.log(high))))
+
+
+def draw_channels(rng: Random, high: int = 512) -> int:
+    """Half are multiples of 16, as in most networks; the rest fall anywhere."""
+    channels = log_uniform(rng, 8, high)
+    return rng.choice([channels, math.ceil(channels / 16) * 16])
+
+
+def draw_image(rng: Random, channels: int) -> Shape:
+    height = log_uniform(rng, 7, 300)
+    width = max(7, round(height * rng.uniform(0.6, 1.6)))
+    return rng.choice([1, 1, rng.randint(2, 8)]), height, width, channels
+
+
+def draw_conv(rng: Random, kernel: Pair, stride: int = 1, dilation: int = 1) -> Conv:
+    inputs = draw_channels(rng)
+    outputs = rng.choice([inputs, draw_channels(rng)])
+    same = dilation > 1 or rng.random() < 0.8
+    return Conv(draw_image(rng, inputs), kernel, stride, dilation, same, outputs=outputs)
+
+
+def draw_strided(rng: Random) -> Conv:
+    stem = Conv(draw_image(rng, 3), (7, 7), 2, outputs=draw_channels(rng, 96))
+    return stem if rng.random() < 0.3 else draw_conv(rng, (3, 3), stride=2)
+
+
+def draw_depthwise(rng: Random) -> Conv:
+    channels, kernel = draw_channels(rng, 1024), rng.choice([(3, 3), (3, 3), (5, 5)])
+    stride, dilation = rng.choice([(1, 1), (1, 1), (2, 1), (1, 2)])
+    shape, outputs = draw_image(rng, channels), channels * rng.choice([1, 1, 1, 1, 2, 3])
+    return Conv(shape, kernel, stride, dilation, outputs=outputs, groups=channels)
+
+
+def draw_grouped(rng: Random) -> Conv:
+    groups = rng.choice([2, 3, 4, 8, 32])
+    channels, kernel = groups * log_uniform(rng, 4, 64), rng.choice([(3, 3), (3, 3), (1, 1)])
+    return Conv(draw_image(rng, channels), kernel, outputs=channels, groups=groups)
+
+
+def draw_other(rng: Random) -> Conv:
+    few, many = rng.randint(1, 4), draw_channels(rng, 128)
+    signal = (rng.randint(1, 8), 1, log_uniform(rng, 50, 8000), many)
+    return rng.choice(
+        [
+            draw_conv(rng, rng.choice([(1, 7), (7, 1)])),
+            draw_conv(rng, (3, 3), dilation=rng.randint(2, 4)),
+            Conv(draw_image(rng, few), (3, 3), outputs=many),
+            Conv(draw_image(rng, many), (3, 3), outputs=few),
+            Conv(signal, (1, rng.choice([3, 5, 9])), outputs=draw_channels(rng)),
+        ]
+    )
+
+
+def draw_gemm(rng: Random) -> FullyConnected:
+    shape = log_uniform(rng, 1, 2048), draw_channels(rng, 4096)
+    return FullyConnected(shape, draw_channels(rng, 4096))
+
+
+def draw_pool(rng: Random) -> MaxPool:
+    kernel, stride = rng.choice([(2, 2), (3, 2), (3, 1), (5, 1), (7, 3), (9, 1)])
+    return MaxPool(draw_image(rng, log_uniform(rng, 3, 512)), (kernel, kernel), stride)
+
+
+RESNET_STAGES = [(56, 64), (28, 128), (14, 256), (7, 512)]
+VGG_STAGES = [(224, 64), (112, 128), (56, 256), (28, 512), (14, 512)]
+
+FAMILIES = {
+    "conv3x3": Family(
+        [conv(size, c, c, 3) for size, c in [*RESNET_STAGES, *VGG_STAGES, (128, 32), (160, 16)]],
+        lambda rng: draw_conv(rng, (3, 3)),
+    ),
+    "conv5x5": Family(
+        [conv(27, 96, 256, 5), conv(35, 48, 64, 5), conv(28, 32, 96, 5), conv(128, 64, 32, 5)],
+        lambda rng: draw_conv(rng, (5, 5)),
+    ),
+    "conv-strided": Family(
+        [conv(224, 3, 64, 7, 2), *(conv(size, c, 2 * c, 3, 2) for size, c in RESNET_STAGES[:3])],
+        draw_strided,
+    ),
+    "conv1x1": Family(
+        [conv(56, 64, 256, 1), conv(14, 1024, 256, 1), conv(7, 512, 2048, 1)],
+        lambda rng: draw_conv(rng, (1, 1)),
+    ),
+    "conv-depthwise": Family(
+        [
+            depthwise(112, 32, 3),
+            depthwise(14, 576, 3),
+            depthwise(112, 96, 3, stride=2),
+            depthwise(28, 240, 5),
+            depthwise(56, 144, 5, stride=2),
+            depthwise(33, 384, 3, dilation=2),
+            depthwise(56, 32, 3, multiplier=2),
+        ],
+        draw_depthwise,
+    ),
+    "conv-grouped": Family(
+        [grouped(56, 128, 32), grouped(14, 512, 32), grouped(56, 256, 32, 2), grouped(13, 384, 2)],
+        draw_grouped,
+    ),
+    "conv-other": Family(
+        [
+            Conv((1, 17, 17, 192), (1, 7), outputs=192),
+            Conv((1, 17, 17, 192), (7, 1), outputs=192),
+            Conv((1, 33, 33, 256), (3, 3), dilation=2, outputs=256),
+            conv(224, 3, 64, 3),
+            conv(224, 64, 3, 3),
+            Conv((1, 1, 1000, 256), (1, 3), outputs=256),
+        ],
+        draw_other,
+    ),
+    "gemm": Family(
+        [
+            FullyConnected((128, 768), 768),
+            FullyConnected((512, 512), 512),
+            FullyConnected((1, 2048), 1000),
+        ],
+        draw_gemm,
+    ),
+    "max-pool": Family(
+        [
+            pool(112, 64, 3, 2),
+            pool(56, 128, 2, 2),
+            pool(28, 192, 3, 1),
+            pool(20, 256, 5, 1),
+            pool(20, 256, 13, 1),
+            pool(224, 3, 2, 2),
+        ],
+        draw_pool,
+    ),
+    "mean": Family(
+        [Mean((1, 7, 7, 2048)), Mean((1, 56, 56, 64)), Mean((1, 224, 224, 3))],
+        lambda rng: Mean(draw_image(rng, log_uniform(rng, 3, 2048))),
+    ),
+}

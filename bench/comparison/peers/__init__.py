@@ -1,0 +1,57 @@
+"""The libraries that are timed.
+
+Each has a module, imported only in that library's own process, which defines `VERSION` and
+`prepare(problem, threads) -> list[Runner]`. The runners are the library's ways to solve the
+problem, and the fastest counts. They must share one thread pool, or an idle one would spin while
+another is timed. All of them repeat one layer on the same buffers, so caches are equally warm.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+
+from ..operators import Array
+
+
+@dataclass(frozen=True)
+class Plan:
+    algorithm: str
+    kernel: str
+    multiply_adds: int
+
+
+@dataclass(frozen=True)
+class Runner:
+    name: str
+    run: Callable[[], object]
+    output: Callable[[], Array]  # Channels last; not timed.
+    calls: int = 1  # Calls into the library per run.
+    layer_share: Callable[[], float] = lambda: 1.0  # The rest of a run is layout conversion.
+    scope: Callable[[], AbstractContextManager[object]] = nullcontext  # Surrounds the timed runs.
+    plan: Plan | None = None
+
+
+@dataclass(frozen=True)
+class Peer:
+    direct: bool = False  # Never convolves by Winograd's method.
+    cappable: bool = False  # Obeys AVX2_CAP.
+    conda: bool = False  # Lives in the conda environment.
+
+
+OURS = "tilewright"
+PEERS = {
+    "xnnpack": Peer(direct=True),
+    "onednn": Peer(direct=True, cappable=True, conda=True),
+    "onnxruntime": Peer(direct=True),
+    "ncnn": Peer(),
+    "pytorch": Peer(cappable=True, conda=True),
+    "mnn": Peer(),
+    "openvino": Peer(cappable=True),
+}
+
+AVX2_CAP = {
+    "TILEWRIGHT_MAX_ISA": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}

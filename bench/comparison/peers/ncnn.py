@@ -1,0 +1,101 @@
+"""ncnn, through its per-layer API, on packed blobs and with shape hints."""
+
+from tempfile import NamedTemporaryFile
+
+import ncnn
+import numpy as np
+
+from ..operators import (
+    Array,
+    Conv,
+    FullyConnected,
+    MaxPool,
+    Mean,
+    Problem,
+    Shape,
+    Window,
+    channels_first,
+    channels_last,
+)
+from . import Runner
+
+VERSION = ncnn.__version__
+ALLOCATOR = ncnn.PoolAllocator()
+CPU_FEATURES = np._core._multiarray_umath.__cpu_features__  # type: ignore[attr-defined]
+PACKS = [16, 8, 4, 1] if CPU_FEATURES["AVX512F"] else [8, 4, 1] if CPU_FEATURES["AVX"] else [4, 1]
+F32_TAG = bytes(4)  # Precedes weights in a model file.
+
+
+def window_parameters(op: Window, stride: int, padding: Shape) -> dict[int, int]:
+    """ncnn numbers its parameters, and differently for each layer."""
+    return {1: op.kernel[1], 11: op.kernel[0], stride: op.stride} | dict(
+        zip(padding, op.padding, strict=True)
+    )
+
+
+def describe(problem: Problem) -> dict[str, dict[int, int]]:
+    """Returns the parameters of each layer type that can solve the problem."""
+    match op := problem.op:
+        case Conv():
+            parameters = window_parameters(op, stride=3, padding=(14, 4, 16, 15))
+            parameters |= {0: op.outputs, 2: op.dilation, 5: 1, 6: problem.weights.size}
+            if op.groups == 1:
+                return {"Convolution": parameters}
+            return {"ConvolutionDepthWise": parameters | {7: op.groups}}
+        case FullyConnected():
+            rows, depth = op.input_shape
+            return {
+                "InnerProduct": {0: op.outputs, 1: 1, 2: problem.weights.size},
+                "Gemm": {3: 1, 5: 1, 6: 1, 7: rows, 8: op.outputs, 9: depth, 10: 4},
+            }
+        case MaxPool():
+            return {"Pooling": window_parameters(op, stride=2, padding=(13, 3, 15, 14)) | {5: 1}}
+        case Mean():
+            return {"Pooling": {0: 1, 4: 1}}
+
+
+def shape_hint(shape: Shape) -> str:
+    """Without one, ncnn cannot fit its Winograd tile to the map."""
+    return f"-23330=4,3,{shape[2]},{shape[1]},{shape[3]}" if len(shape) == 4 else ""
+
+
+def runner(problem: Problem, threads: int, kind: str, parameters: dict[int, int]) -> Runner:
+    net = ncnn.Net()
+    options = net.opt
+    options.num_threads = threads
+    options.blob_allocator = options.workspace_allocator = ALLOCATOR
+    options.use_bf16_storage = options.use_bf16_packed = False
+    options.use_fp16_storage = options.use_fp16_packed = options.use_fp16_arithmetic = False
+    fields = " ".join(f"{key}={value}" for key, value in parameters.items())
+    net.load_param_mem(
+        f"7767517\n2 2\nInput x 0 1 x {shape_hint(problem.x.shape)}\n"
+        f"{kind} y 1 1 x y {shape_hint(problem.op.output_shape)} {fields}\n"
+    )
+    with NamedTemporaryFile(buffering=0) as file:
+        file.write(F32_TAG + channels_first(problem.weights).tobytes())
+        file.write((F32_TAG if kind == "Gemm" else b"") + problem.bias.tobytes())
+        net.load_model(file.name)
+    layer = net.layers()[1]
+
+    def repack(source: ncnn.Mat, pack: int) -> ncnn.Mat:
+        return ncnn.convert_packing(source, pack, options).clone()
+
+    # A blob holds one image, so a batch is a call for each.
+    planar = channels_first(problem.x)
+    images = list(planar) if planar.ndim == 4 else [planar]
+    pack = next(pack for pack in PACKS if len(images[0]) % pack == 0)
+    blobs = [(repack(ncnn.Mat(image).clone(), pack), ncnn.Mat()) for image in images]
+
+    def run() -> None:
+        for x, y in blobs:
+            layer.forward(bottom_blob=x, top_blob=y, opt=net.opt)
+
+    def output() -> Array:
+        results = np.array([np.array(repack(y, 1)) for _, y in blobs])
+        return channels_last(results) if planar.ndim == 4 else results
+
+    return Runner(kind, run, output, calls=len(blobs))
+
+
+def prepare(problem: Problem, threads: int) -> list[Runner]:
+    return [runner(problem, threads, *layer) for layer in describe(problem).items()]

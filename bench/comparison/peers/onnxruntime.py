@@ -1,0 +1,60 @@
+"""ONNX Runtime: its optimised graph, less the conversions to and from its blocked layout."""
+
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+import onnx
+import onnxruntime as ort
+
+from ..operators import Array, Problem, aligned, channels_first, channels_last
+from . import Runner
+from .onnx_model import build_model, tensor
+
+VERSION = ort.__version__
+
+
+def load(model: bytes, threads: int = 1, save_as: str = "") -> Any:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.optimized_model_filepath = save_as
+    if not save_as:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def subgraph(model: onnx.ModelProto, nodes: list[onnx.NodeProto], x: Array) -> bytes:
+    """Returns a model of consecutive nodes alone, with input x."""
+    constants = [c for c in model.graph.initializer if any(c.name in n.input for n in nodes)]
+    ends = [tensor(nodes[0].input[0], x.shape)], [tensor(nodes[-1].output[0])]
+    graph = onnx.helper.make_graph(nodes, "part", *ends, constants)
+    part = onnx.helper.make_model(
+        graph, opset_imports=model.opset_import, ir_version=model.ir_version
+    )
+    return bytes(part.SerializeToString())
+
+
+def prepare(problem: Problem, threads: int) -> list[Runner]:
+    with NamedTemporaryFile(suffix=".onnx") as file:
+        load(build_model(problem), save_as=file.name)
+        model = onnx.load(file.name)
+
+    def convert(kind: str, x: Array) -> Array:
+        for node in model.graph.node:
+            if node.op_type == kind:
+                (x,) = load(subgraph(model, [node], x)).run(None, {node.input[0]: x})
+        return x
+
+    nodes = [node for node in model.graph.node if not node.op_type.startswith("Reorder")]
+    x = aligned(convert("ReorderInput", channels_first(problem.x)))
+    session = load(subgraph(model, nodes, x), threads)
+    y = aligned(session.run(None, {nodes[0].input[0]: x})[0])
+    binding = session.io_binding()
+    binding.bind_cpu_input(nodes[0].input[0], x)
+    binding.bind_output(nodes[-1].output[0], "cpu", 0, y.dtype, y.shape, y.ctypes.data)
+    return [
+        Runner(
+            "optimised",
+            lambda: session.run_with_iobinding(binding),
+            lambda: channels_last(convert("ReorderOutput", y)),
+        )
+    ]

@@ -1,0 +1,71 @@
+"""Results as Markdown tables, padded so that they read well on a terminal too."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from tabulate import tabulate
+
+from .results import Group, Report, Result, mean, worst
+
+FIGURES = ["vs fastest", "vs direct", "of limit", "vs 1 thread"]
+
+
+def figures(report: Report, results: list[Result]) -> list[Sequence[float | None]]:
+    return [(r.ratio, r.direct_ratio, r.limit_share, report.speed_up(r)) for r in results]
+
+
+def cells(values: Sequence[float | None]) -> list[str]:
+    formats = "{:.2f}x", "{:.2f}x", "{:.0%}", "{:.2f}x"
+    return [f.format(v) if v else "" for f, v in zip(formats, values, strict=True)]
+
+
+def table(headers: list[str], rows: list[list[str]]) -> str:
+    """Leaves out empty columns."""
+    columns = {h: column for h, *column in zip(headers, *rows, strict=True) if any(column)}
+    align = [
+        "right" if any(c[:1].isdigit() for c in column) else "left" for column in columns.values()
+    ]
+    return str(
+        tabulate(columns, "keys", "pipe", disable_numparse=True, colalign=["left", *align[1:]])
+    )
+
+
+def title(group: Group) -> str:
+    threads = "1 thread" if group.threads == 1 else f"{group.threads} threads"
+    return ", ".join(filter(None, (group.family, group.case_set, group.isa, threads)))
+
+
+def case_table(report: Report, results: list[Result]) -> str:
+    values, rows = figures(report, results), []
+    for r, row in zip(results, values, strict=True):
+        peer = [r.fastest, f"{r.peers[r.fastest] * 1e6:.1f}"] if r.fastest else ["none", ""]
+        rows.append([r.case, r.algorithm, f"{r.seconds * 1e6:.1f}", *peer, *cells(row)])
+    for label, combine in ("geometric mean", mean), ("worst", worst):
+        combined = [combine(column) for column in zip(*values, strict=True)]
+        rows.append([label, "", "", "", "", *cells(combined)])
+    return table(["case", "algorithm", "µs", "fastest peer", "its µs", *FIGURES], rows)
+
+
+def summary_table(report: Report) -> str:
+    rows = []
+    for group, results in report.groups().items():
+        means = cells([mean(column) for column in zip(*figures(report, results), strict=True)])
+        lowest = worst(r.ratio for r in results)
+        winner = Counter(r.fastest or "none" for r in results).most_common(1)[0][0]
+        rows.append(
+            [*map(str, group), means[0], f"{lowest:.2f}x" if lowest else "", *means[1:], winner]
+        )
+    headers = ["family", "set", "ISA", "threads", FIGURES[0], "worst", *FIGURES[1:]]
+    return table([*headers, "most often fastest peer"], rows)
+
+
+def missing_lines(results: list[Result]) -> list[str]:
+    cases: dict[tuple[str, str], list[str]] = {}
+    for result in results:
+        for peer_and_reason in result.missing.items():
+            cases.setdefault(peer_and_reason, []).append(result.case)
+    return [
+        f"missing: {peer} ({reason}) on "
+        + ("every case" if len(found) == len(results) else ", ".join(found))
+        for (peer, reason), found in cases.items()
+    ]
