@@ -28,16 +28,16 @@ def positive(text: str) -> int:
 def parse_arguments() -> Namespace:
     parser = ArgumentParser("bench/compare", description=__doc__)
     add = parser.add_argument
-    for flag, choices in {
-        "--family": FAMILIES,
-        "--peers": PEERS,
-        "--set": ("listed", "seeded"),
-    }.items():
+    lists = {"--family": [*FAMILIES], "--peers": [*PEERS], "--set": ["listed", "seeded"]}
+    for flag, choices in lists.items():
         names = f"any of {', '.join(choices)} (default: all)"
-        add(flag, nargs="+", choices=choices, default=list(choices), metavar="NAME", help=names)
+        add(flag, nargs="+", choices=choices, default=choices, metavar="NAME", help=names)
     add("--seed", type=int, default=1, help="draws the seeded set (default: 1)")
     add("--threads", nargs="+", type=positive, default=[1, 2], metavar="N", help="default: 1 2")
     add("--isa", nargs="+", choices=["native", "avx2"], default=["native"], help="default: native")
+    add(
+        "--forced", nargs="+", default=[], metavar="NAME", help="also time these algorithms of ours"
+    )
     add("--rounds", type=positive, default=4, help="turns of each library per case (default: 4)")
     add("--json", type=Path, metavar="FILE", help="save the results")
     add("--load", nargs="+", type=Path, metavar="FILE", help="read saved results; time nothing")
@@ -66,17 +66,19 @@ class Setting:
     workers: list[Worker]
     limits: machine.Limits | None
 
-    @staticmethod
-    def create(arguments: Namespace, capped: bool, threads: int) -> "Setting":
-        environment = {key: value for key, value in os.environ.items() if key not in AVX2_CAP}
-        environment |= AVX2_CAP if capped else {}
-        names = [name for name in arguments.peers if PEERS[name].cappable or not capped]
-        workers = [Worker(name, threads, environment) for name in (OURS, *names)]
-        if not arguments.profiler.exists():
-            print(f"No hardware limits: {arguments.profiler} is not built.", file=sys.stderr)
-            return Setting("avx2" if capped else "native", threads, workers, None)
+
+def set_up(arguments: Namespace, capped: bool, threads: int, stack: ExitStack) -> Setting:
+    environment = {key: value for key, value in os.environ.items() if key not in AVX2_CAP}
+    environment |= AVX2_CAP if capped else {}
+    names = [OURS, *(name for name in arguments.peers if PEERS[name].cappable or not capped)]
+    names += [f"{OURS}:{algorithm}" for algorithm in arguments.forced]
+    workers = [stack.enter_context(closing(Worker(name, threads, environment))) for name in names]
+    isa, limits = workers[0].call("constant", "ISA"), None
+    if arguments.profiler.exists():
         limits = machine.Limits.measure(arguments.profiler.resolve(), threads, environment)
-        return Setting(limits.isa, threads, workers, limits)
+    else:
+        print(f"No hardware limits: {arguments.profiler} is not built.", file=sys.stderr)
+    return Setting(isa, threads, workers, limits)
 
 
 def print_group(report: Report, group: Group, results: list[Result]) -> None:
@@ -96,13 +98,26 @@ def measure(arguments: Namespace, settings: list[Setting], report: Report) -> bo
         for op, setting in product(cases, settings):
             group = Group(family, case_set, setting.isa, setting.threads)
             outcome = compete(setting.workers, Problem.random(op), arguments.rounds)
-            sound &= len(outcome.seconds) > 1
+            peers = {name: s for name, s in outcome.seconds.items() if name in PEERS}
+            sound &= bool(peers)
             if not (plan := outcome.plan):
                 print(f"FAILED: {title(group)}, {op}: {outcome.missing[OURS]}", file=sys.stderr)
                 continue
-            limit = setting.limits and setting.limits.seconds(plan.multiply_adds, tensor_bytes(op))
-            ours = str(op), plan.algorithm, plan.kernel, outcome.seconds.pop(OURS), limit
-            report.results.append(Result(*group, *ours, outcome.seconds, outcome.missing))
+            limits = setting.limits
+            limit = limits.seconds(plan.multiply_adds, tensor_bytes(op)) if limits else None
+            result = Result(
+                *group,
+                case=str(op),
+                algorithm=plan.algorithm,
+                kernel=plan.kernel,
+                workspace_bytes=plan.workspace_bytes,
+                seconds=outcome.seconds[OURS],
+                limit_seconds=limit,
+                peers=peers,
+                forced={name: s for name, s in outcome.seconds.items() if ":" in name},
+                missing=outcome.missing,
+            )
+            report.results.append(result)
         for group, results in report.groups().items():
             if group[:2] == (family, case_set):
                 print_group(report, group, results)
@@ -118,13 +133,12 @@ def run(arguments: Namespace) -> tuple[Report, bool]:
     # Without AVX-512 the cap changes nothing, so there is one run and every peer counts.
     caps = sorted({isa == "avx2" and machine.has_avx512() for isa in arguments.isa})
     counts = sorted(set(arguments.threads))
-    settings = [Setting.create(arguments, *each) for each in product(caps, counts)]
     report = Report(machine.cpu_name())
     with ExitStack() as stack:
+        settings = [set_up(arguments, cap, count, stack) for cap, count in product(caps, counts)]
         for worker in (worker for setting in settings for worker in setting.workers):
-            stack.enter_context(closing(worker))
             with suppress(LibraryError):  # Each case will report it.
-                report.versions[worker.name] = worker.call("version")
+                report.versions[worker.name.split(":")[0]] = worker.call("constant", "VERSION")
         return report, measure(arguments, settings, report)
 
 
@@ -151,7 +165,7 @@ def main() -> bool:
 if __name__ == "__main__":
     try:
         sys.exit(0 if main() else "bench/compare: a case failed, or no peer confirmed its output")
-    except (OSError, ValueError, subprocess.CalledProcessError) as error:
+    except (LibraryError, OSError, ValueError, subprocess.CalledProcessError) as error:
         sys.exit(f"bench/compare: {error}")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -17,7 +17,7 @@ from .peers import OURS, PEERS, Plan
 
 TURN_SECONDS = 0.015
 TIMEOUT_SECONDS = 120
-TOLERANCE = 1e-4  # Relative RMS difference: above f32 Winograd's error, below that of f16.
+TOLERANCE = 1e-3  # Relative RMS difference. MNN's f32 Winograd reaches 4e-4; bf16 gives 2e-3.
 LOG = ROOT / "build/compare/libraries.log"
 ENVIRONMENT = {
     # Keeps freed memory mapped, so that a library that allocates in each call takes no page faults.
@@ -41,7 +41,7 @@ class Worker:
         self.process: subprocess.Popen[bytes] | None = None
 
     def _start(self) -> subprocess.Popen[bytes]:
-        conda = self.name != OURS and PEERS[self.name].conda
+        conda = self.name in PEERS and PEERS[self.name].conda
         python = str(ROOT / "build/compare/conda/bin/python") if conda else sys.executable
         self.connection, theirs = Pipe()
         arguments = map(str, (self.name, self.threads, theirs.fileno()))
@@ -88,7 +88,8 @@ class Outcome:
 def difference(output: Array, ours: Array) -> float:
     if output.size != ours.size:
         return np.inf
-    return float(np.linalg.norm(output.reshape(ours.shape) - ours) / np.linalg.norm(ours))
+    error = output.reshape(ours.shape).astype(np.float64) - ours
+    return float(np.linalg.norm(error) / np.linalg.norm(ours))
 
 
 def compete(workers: Iterable[Worker], problem: Problem, rounds: int) -> Outcome:

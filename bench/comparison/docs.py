@@ -47,9 +47,7 @@ def chart(report: Report) -> Figure:
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_title("Tilewright's speed over the fastest peer of each case")
-    axes.set_xlabel(
-        f"{report.cpu}, {title(report.results[0].group._replace(family='', case_set='', threads=threads))}"
-    )
+    axes.set_xlabel(f"{report.cpu}, {isa}, {threads} thread{'s' * (threads > 1)}")
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return figure
 
@@ -57,9 +55,7 @@ def chart(report: Report) -> Figure:
 def update(report: Report) -> None:
     block = f"{BEGIN}\n{markdown(report)}\n{END}"
     page, found = re.subn(f"(?s){BEGIN}.*{END}", lambda _: block, PAGE.read_text())
-    if not found:
-        raise ValueError(f"{PAGE} has no {BEGIN} and {END}")
-    PAGE.write_text(page)
+    PAGE.write_text(page if found else f"{page}\n{block}\n")
     # Text stays text and ids are fixed, so the file is small and changes only with the figures.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "compare"}):
         chart(report).savefig(PAGE.with_suffix(".svg"), metadata={"Date": None})

@@ -28,7 +28,6 @@ def has_avx512() -> bool:
 
 @dataclass(frozen=True)
 class Limits:
-    isa: str
     peak_flops: float
     bandwidth: list[dict[str, float]]
 
@@ -36,7 +35,7 @@ class Limits:
     def measure(profiler: Path, threads: int, environment: dict[str, str]) -> "Limits":
         command = [str(profiler), "limits", "--threads", str(threads), "--json"]
         found = json.loads(subprocess.check_output(command, env=environment))
-        return Limits(found["isa"], found["peak_flops"], found["bandwidth"])
+        return Limits(found["peak_flops"], found["bandwidth"])
 
     def seconds(self, multiply_adds: int, tensor_bytes: int) -> float:
         sizes = np.log([point["bytes"] for point in self.bandwidth])

@@ -26,9 +26,11 @@ class Result:
     case: str
     algorithm: str
     kernel: str
+    workspace_bytes: int
     seconds: float
     limit_seconds: float | None
     peers: dict[str, float]
+    forced: dict[str, float]
     missing: dict[str, str]
 
     @property
@@ -47,6 +49,10 @@ class Result:
     def direct_ratio(self) -> float | None:
         direct = [seconds for name, seconds in self.peers.items() if PEERS[name].direct]
         return min(direct) / self.seconds if direct and self.family.startswith("conv") else None
+
+    @property
+    def forced_ratio(self) -> float | None:
+        return min(self.forced.values()) / self.seconds if self.forced else None
 
     @property
     def limit_share(self) -> float | None:
@@ -68,7 +74,8 @@ class Report:
         saved = [json.loads(path.read_text()) for path in paths]
         if len({each["cpu"] for each in saved}) > 1:
             raise ValueError("the files were measured on different CPUs")
-        versions, groups = {}, {}
+        versions: dict[str, str] = {}
+        groups: dict[Group, list[Result]] = {}
         for each in saved:
             versions |= each["versions"]
             groups |= Report("", {}, [Result(**result) for result in each["results"]]).groups()

@@ -7,15 +7,18 @@ from tabulate import tabulate
 
 from .results import Group, Report, Result, mean, worst
 
-FIGURES = ["vs fastest", "vs direct", "of limit", "vs 1 thread"]
+FIGURES = ["vs fastest", "vs direct", "of limit", "vs 1 thread", "vs best forced"]
 
 
 def figures(report: Report, results: list[Result]) -> list[Sequence[float | None]]:
-    return [(r.ratio, r.direct_ratio, r.limit_share, report.speed_up(r)) for r in results]
+    return [
+        (r.ratio, r.direct_ratio, r.limit_share, report.speed_up(r), r.forced_ratio)
+        for r in results
+    ]
 
 
 def cells(values: Sequence[float | None]) -> list[str]:
-    formats = "{:.2f}x", "{:.2f}x", "{:.0%}", "{:.2f}x"
+    formats = "{:.2f}x", "{:.2f}x", "{:.0%}", "{:.2f}x", "{:.2f}x"
     return [f.format(v) if v else "" for f, v in zip(formats, values, strict=True)]
 
 
@@ -32,18 +35,20 @@ def table(headers: list[str], rows: list[list[str]]) -> str:
 
 def title(group: Group) -> str:
     threads = "1 thread" if group.threads == 1 else f"{group.threads} threads"
-    return ", ".join(filter(None, (group.family, group.case_set, group.isa, threads)))
+    return f"{group.family}, {group.case_set}, {group.isa}, {threads}"
 
 
 def case_table(report: Report, results: list[Result]) -> str:
     values, rows = figures(report, results), []
     for r, row in zip(results, values, strict=True):
         peer = [r.fastest, f"{r.peers[r.fastest] * 1e6:.1f}"] if r.fastest else ["none", ""]
-        rows.append([r.case, r.algorithm, f"{r.seconds * 1e6:.1f}", *peer, *cells(row)])
+        ours = r.algorithm, f"{r.workspace_bytes / 1024:.0f}", f"{r.seconds * 1e6:.1f}"
+        rows.append([r.case, *ours, *peer, *cells(row)])
     for label, combine in ("geometric mean", mean), ("worst", worst):
         combined = [combine(column) for column in zip(*values, strict=True)]
-        rows.append([label, "", "", "", "", *cells(combined)])
-    return table(["case", "algorithm", "µs", "fastest peer", "its µs", *FIGURES], rows)
+        rows.append([label, "", "", "", "", "", *cells(combined)])
+    headers = ["case", "algorithm", "workspace KiB", "µs", "fastest peer", "its µs"]
+    return table(headers + FIGURES, rows)
 
 
 def summary_table(report: Report) -> str:

@@ -37,13 +37,14 @@ class Stopwatch:
 
 class Bench:
     def __init__(self, name: str, threads: int) -> None:
-        self.name, self.threads = name, threads
-        self.library = importlib.import_module(f"{__package__}.peers.{name}")
+        self.name, *self.options = name.split(":")
+        self.threads = threads
+        self.library = importlib.import_module(f"{__package__}.peers.{self.name}")
         self.trivial: dict[type, dict[str, Stopwatch]] = {}
         self.ways: list[tuple[Stopwatch, Stopwatch | None]] = []
 
-    def version(self) -> str:
-        return str(self.library.VERSION)
+    def constant(self, name: str) -> str:
+        return str(getattr(self.library, name))
 
     def prepare(self, problem: Problem) -> None:
         self.ways = []  # The last case's thread pool must go first.
@@ -51,7 +52,7 @@ class Bench:
         if kind not in self.trivial and self.name != OURS:  # Our own call cost stays in our time.
             runners = self.library.prepare(Problem.random(TRIVIAL[kind]), 1)
             self.trivial[kind] = {runner.name: Stopwatch(runner) for runner in runners}
-        for runner in self.library.prepare(problem, self.threads):
+        for runner in self.library.prepare(problem, self.threads, *self.options):
             self.ways.append((Stopwatch(runner), self.trivial.get(kind, {}).get(runner.name)))
         if not self.ways:
             raise NotImplementedError("no optimised implementation")
@@ -75,7 +76,7 @@ class Bench:
 def net_seconds(layer: Stopwatch, trivial: Stopwatch | None) -> float:
     call_cost = trivial.best * layer.runner.calls if trivial else 0.0
     # A difference under a tenth of the call cost is noise, and could even be negative.
-    return max((layer.best - call_cost) * layer.runner.layer_share(), call_cost / 10)
+    return min(max(layer.best - call_cost, call_cost / 10), layer.runner.profiled())
 
 
 def serve(name: str, threads: int, connection: Connection) -> None:

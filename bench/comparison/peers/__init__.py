@@ -6,6 +6,7 @@ problem, and the fastest counts. They must share one thread pool, or an idle one
 another is timed. All of them repeat one layer on the same buffers, so caches are equally warm.
 """
 
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ class Plan:
     algorithm: str
     kernel: str
     multiply_adds: int
+    workspace_bytes: int
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Runner:
     run: Callable[[], object]
     output: Callable[[], Array]  # Channels last; not timed.
     calls: int = 1  # Calls into the library per run.
-    layer_share: Callable[[], float] = lambda: 1.0  # The rest of a run is layout conversion.
+    profiled: Callable[[], float] = lambda: math.inf  # The layer's seconds, by its own profiler.
     scope: Callable[[], AbstractContextManager[object]] = nullcontext  # Surrounds the timed runs.
     plan: Plan | None = None
 
@@ -38,7 +40,7 @@ class Peer:
     conda: bool = False  # Lives in the conda environment.
 
 
-OURS = "tilewright"
+OURS = "tilewright"  # "tilewright:NAME" is ours with a forced convolution algorithm.
 PEERS = {
     "xnnpack": Peer(direct=True),
     "onednn": Peer(direct=True, cappable=True, conda=True),

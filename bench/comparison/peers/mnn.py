@@ -32,12 +32,16 @@ def prepare(problem: Problem, threads: int) -> list[Runner]:
         interpreter = MNN.Interpreter(target)
     session = interpreter.createSession({"numThread": threads, "precision": "high"})
     planar = channels_first(problem.x)
-    interpreter.getSessionInput(session).copyFrom(host_tensor(planar))
 
     def output() -> Array:
+        # A grouped convolution overwrites its input, so it is loaded anew. While timing, the bias
+        # keeps the recycled values from decaying to denormals.
+        interpreter.getSessionInput(session).copyFrom(host_tensor(planar))
+        interpreter.runSession(session)
         packed = interpreter.getSessionOutput(session)
         host = host_tensor(np.zeros(packed.getShape(), np.float32))
         packed.copyToHostTensor(host)
         return channels_last(host.getNumpyData().copy())
 
+    output()
     return [Runner("packed", lambda: interpreter.runSession(session), output)]

@@ -55,11 +55,12 @@ def describe(problem: Problem) -> dict[str, dict[int, int]]:
 
 
 def shape_hint(shape: Shape) -> str:
-    """Without one, ncnn cannot fit its Winograd tile to the map."""
     return f"-23330=4,3,{shape[2]},{shape[1]},{shape[3]}" if len(shape) == 4 else ""
 
 
-def runner(problem: Problem, threads: int, kind: str, parameters: dict[int, int]) -> Runner:
+def runner(
+    problem: Problem, threads: int, kind: str, parameters: dict[int, int], hinted: bool
+) -> Runner:
     net = ncnn.Net()
     options = net.opt
     options.num_threads = threads
@@ -67,10 +68,8 @@ def runner(problem: Problem, threads: int, kind: str, parameters: dict[int, int]
     options.use_bf16_storage = options.use_bf16_packed = False
     options.use_fp16_storage = options.use_fp16_packed = options.use_fp16_arithmetic = False
     fields = " ".join(f"{key}={value}" for key, value in parameters.items())
-    net.load_param_mem(
-        f"7767517\n2 2\nInput x 0 1 x {shape_hint(problem.x.shape)}\n"
-        f"{kind} y 1 1 x y {shape_hint(problem.op.output_shape)} {fields}\n"
-    )
+    x, y = (shape_hint(s) if hinted else "" for s in (problem.x.shape, problem.op.output_shape))
+    net.load_param_mem(f"7767517\n2 2\nInput x 0 1 x {x}\n{kind} y 1 1 x y {y} {fields}\n")
     with NamedTemporaryFile(buffering=0) as file:
         file.write(F32_TAG + channels_first(problem.weights).tobytes())
         file.write((F32_TAG if kind == "Gemm" else b"") + problem.bias.tobytes())
@@ -98,4 +97,11 @@ def runner(problem: Problem, threads: int, kind: str, parameters: dict[int, int]
 
 
 def prepare(problem: Problem, threads: int) -> list[Runner]:
-    return [runner(problem, threads, *layer) for layer in describe(problem).items()]
+    # Hints fit the Winograd tile to the map. That is often a large gain, but sometimes a loss.
+    op = problem.op
+    winograd = isinstance(op, Conv) and (op.kernel, op.stride, op.groups) == ((3, 3), 1, 1)
+    return [
+        runner(problem, threads, kind, parameters, hinted)
+        for kind, parameters in describe(problem).items()
+        for hinted in ([True, False] if winograd else [True])
+    ]

@@ -1,5 +1,6 @@
-"""OpenVINO. Its own profiler tells what part of a run is layout conversion."""
+"""OpenVINO. Where it insists on converting layouts, its own profiler times the layer alone."""
 
+import math
 import sys
 
 # Importing OpenVINO sends usage statistics unless this module is absent.
@@ -7,7 +8,7 @@ sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
 import openvino as ov  # noqa: E402
 
-from ..operators import MaxPool, Mean, Problem, channels_first, channels_last  # noqa: E402
+from ..operators import Mean, Problem, channels_first, channels_last  # noqa: E402
 from . import Runner  # noqa: E402
 from .onnx_model import build_model  # noqa: E402
 
@@ -34,22 +35,20 @@ def runner(problem: Problem, threads: int, nhwc: bool) -> Runner:
     request = compiled.create_infer_request()
     request.get_input_tensor().data[...] = problem.x if nhwc else channels_first(problem.x)
 
-    def layer_share() -> float:
-        times = [(node.node_type, node.real_time) for node in request.profiling_info]
-        total = sum(time.total_seconds() for _, time in times)
-        layer = sum(t.total_seconds() for kind, t in times if kind not in ("Reorder", "Transpose"))
-        return float(layer / total) if layer else 1.0
+    def profiled() -> float:
+        nodes = [n for n in request.profiling_info if n.node_type not in ("Reorder", "Transpose")]
+        return sum(node.real_time.total_seconds() for node in nodes) or math.inf
 
     y = request.get_output_tensor()
     return Runner(
         "nhwc" if nhwc else "nchw",
         lambda: request.infer(share_outputs=True),
         lambda: y.data if nhwc else channels_last(y.data),
-        layer_share=layer_share,
+        profiled=profiled,
     )
 
 
 def prepare(problem: Problem, threads: int) -> list[Runner]:
-    # A convolution chooses its layout itself, but pooling follows that of its input.
-    layouts = [True, False] if isinstance(problem.op, MaxPool | Mean) else [problem.x.ndim == 4]
+    # Other layers choose their layout themselves, but a mean follows that of its input.
+    layouts = [True, False] if isinstance(problem.op, Mean) else [problem.x.ndim == 4]
     return [runner(problem, threads, nhwc) for nhwc in layouts]

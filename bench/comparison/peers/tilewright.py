@@ -9,9 +9,10 @@ from ..operators import Conv, FullyConnected, MaxPool, Mean, Problem, aligned
 from . import Plan, Runner
 
 VERSION = getattr(tw, "__version__", None) or importlib.metadata.version("tilewright")
+ISA = tw.isa()
 
 
-def prepare(problem: Problem, threads: int) -> list[Runner]:
+def prepare(problem: Problem, threads: int, algorithm: str = "auto") -> list[Runner]:
     match op := problem.op:
         case Conv():
             layer = tw.Conv2d(
@@ -21,6 +22,7 @@ def prepare(problem: Problem, threads: int) -> list[Runner]:
                 padding=op.padding,
                 dilation=op.dilation,
                 groups=op.groups,
+                algorithm=algorithm,
                 warm_weights=True,
             )
         case FullyConnected():
@@ -33,10 +35,10 @@ def prepare(problem: Problem, threads: int) -> list[Runner]:
     plan = layer.plan(x, threads=threads)
     return [
         Runner(
-            "auto",
+            algorithm,
             lambda: layer(x, out=y, threads=threads),
             lambda: y,
             scope=tw.burst,
-            plan=Plan(plan.algorithm, plan.kernel, plan.multiply_adds),
+            plan=Plan(plan.algorithm, plan.kernel, plan.multiply_adds, plan.workspace_bytes),
         )
     ]
