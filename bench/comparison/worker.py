@@ -88,7 +88,7 @@ def serve(name: str, threads: int, connection: Connection) -> None:
         try:
             bench = bench or Bench(name, threads)
             connection.send((None, getattr(bench, method)(*arguments)))
-        except Exception as error:  # Whatever a library raises makes it missing from this case.
+        except Exception as error:  # noqa: BLE001 (any failure makes the library missing)
             connection.send((f"{type(error).__name__}: {error}".splitlines()[0], None))
 
 

@@ -6,11 +6,11 @@ import sys
 # Importing OpenVINO sends usage statistics unless this module is absent.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
-import openvino as ov  # noqa: E402
+import openvino as ov
 
-from ..operators import Mean, Problem, channels_first, channels_last  # noqa: E402
-from . import Runner  # noqa: E402
-from .onnx_model import build_model  # noqa: E402
+from ..operators import Mean, Problem, channels_first, channels_last
+from . import Runner
+from .onnx_model import build_model
 
 VERSION = ov.__version__.split("-")[0]
 CORE = ov.Core()
