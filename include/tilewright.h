@@ -20,7 +20,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#if defined(__GNUC__) && !defined(TW_STATIC)
+#ifdef __GNUC__
 #define TW_API __attribute__((visibility("default")))
 #else
 #define TW_API
@@ -298,8 +298,8 @@ typedef struct tw_plan_desc {
   /* 1 to TW_MAX_THREADS. Output bits never depend on this, nor on the executor. */
   size_t max_threads;
   /* NULL or "auto" for the one estimated fastest, or a name as tw_plan_info gives it. Convolutions
-   * have "direct", "depthwise" and "winograd-HxW" for an output tile of H by W; "winograd" is the
-   * best of those. One that cannot serve the operator within its error bound is TW_UNSUPPORTED. */
+   * have "direct" and "winograd-HxW" for an output tile of H by W; "winograd" is the best of
+   * those. One that cannot serve the operator within its error bound is TW_UNSUPPORTED. */
   const char* algorithm;
   /* Whether weights stay in cache between runs. In a network they do not. */
   bool warm_weights;

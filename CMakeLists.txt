@@ -1,0 +1,62 @@
+cmake_minimum_required(VERSION 3.25)
+project(tilewright VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "CPU microkernels and operators for neural-network inference")
+
+option(TILEWRIGHT_BUILD_TOOLS "Build tw-profile and the C example" ${PROJECT_IS_TOP_LEVEL})
+option(TILEWRIGHT_BUILD_TESTS "Build the tests and benchmarks" OFF)
+option(TILEWRIGHT_BUILD_PYTHON "Build the Python module" OFF)
+option(TILEWRIGHT_FORMAT_KERNELS "Run clang-format on the generated kernels" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+# Results must be the ones that the source spells, so the compiler may not fuse operations itself.
+add_compile_options(-Wall -Wextra -ffp-contract=off)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Kernels.cmake)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
+add_library(tilewright_objects OBJECT ${sources} ${TILEWRIGHT_KERNEL_SOURCES})
+target_compile_definitions(tilewright_objects PRIVATE TILEWRIGHT_VERSION="${PROJECT_VERSION}")
+# -O3 only unrolls what the templates have unrolled already, at twice the size and build time.
+target_compile_options(tilewright_objects PRIVATE $<$<CONFIG:Release>:-O2>)
+target_include_directories(tilewright_objects PUBLIC include . "${TILEWRIGHT_GENERATED}")
+target_link_libraries(tilewright_objects PUBLIC cpuinfo pthreadpool fp16)
+
+add_library(tilewright SHARED $<TARGET_OBJECTS:tilewright_objects>)
+add_library(tilewright_static STATIC $<TARGET_OBJECTS:tilewright_objects>)
+add_library(tilewright::tilewright ALIAS tilewright)
+add_library(tilewright::tilewright_static ALIAS tilewright_static)
+foreach(library tilewright tilewright_static)
+  target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_libraries(${library} PRIVATE cpuinfo pthreadpool)
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME tilewright)
+endforeach()
+set_target_properties(tilewright PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+target_link_options(tilewright PRIVATE
+  "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
+
+# For the project's own programs, which also reach the kernel table.
+add_library(tilewright_internal INTERFACE)
+target_include_directories(tilewright_internal INTERFACE . "${TILEWRIGHT_GENERATED}")
+target_link_libraries(tilewright_internal INTERFACE tilewright_static)
+
+if(TILEWRIGHT_BUILD_TOOLS)
+  add_subdirectory(bench)
+endif()
+if(TILEWRIGHT_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
+if(TILEWRIGHT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()
+if(NOT SKBUILD)
+  include(cmake/Install.cmake)
+endif()

@@ -1,0 +1,21 @@
+# Defines a target for each dependency, unless a parent project has already. They are found by
+# their files: Debian's cpuinfo has a broken package config, and the others have none.
+function(tilewright_find name header package)
+  if(TARGET ${name})
+    return()
+  endif()
+  find_path(${name}_INCLUDE_DIR ${header})
+  if(NOT "HEADER_ONLY" IN_LIST ARGN)
+    find_library(${name}_LIBRARY ${name})
+  endif()
+  if(NOT ${name}_INCLUDE_DIR OR (DEFINED ${name}_LIBRARY AND NOT ${name}_LIBRARY))
+    message(FATAL_ERROR "Tilewright needs ${name}. On Debian and Ubuntu, install ${package}.")
+  endif()
+  add_library(${name} INTERFACE IMPORTED)
+  target_include_directories(${name} INTERFACE "${${name}_INCLUDE_DIR}")
+  target_link_libraries(${name} INTERFACE ${${name}_LIBRARY})
+endfunction()
+
+tilewright_find(cpuinfo cpuinfo.h libcpuinfo-dev)
+tilewright_find(pthreadpool pthreadpool.h libpthreadpool-dev)
+tilewright_find(fp16 fp16.h libfp16-dev HEADER_ONLY)

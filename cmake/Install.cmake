@@ -1,0 +1,6 @@
+include(GNUInstallDirs)
+install(TARGETS tilewright tilewright_static)
+install(FILES include/tilewright.h TYPE INCLUDE)
+if(TILEWRIGHT_BUILD_TOOLS)
+  install(TARGETS tw-profile)
+endif()

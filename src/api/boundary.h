@@ -1,0 +1,56 @@
+// The edge between C callers and the library: handles, statuses and size-prefixed structs.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <new>
+#include <stdexcept>
+
+#include "src/operators/operator.h"
+#include "src/runtime/error.h"
+#include "tilewright.h"
+
+struct tw_operator {
+  std::shared_ptr<const tw::Operator> op;
+};
+
+namespace tw {
+
+template <class Body>
+tw_status guard(Body body) noexcept {
+  try {
+    body();
+    return TW_OK;
+  } catch (const Failure& failure) {
+    return failure.status;
+  } catch (const std::exception&) {  // bad_alloc or length_error: containers throw no other
+    set_last_error("out of memory");
+    return TW_OUT_OF_MEMORY;
+  }
+}
+
+// The bytes of a caller's struct that this release knows. No struct has grown yet, so none may be
+// shorter than it is here.
+template <class Struct>
+size_t known_size(const Struct* given, const char* name) {
+  const size_t size = non_null(given, name)->size;
+  if (size < sizeof(Struct) || size > 4096) {
+    invalid("%s->size is %zu, not %zu: start the struct from its TW_*_INIT macro", name, size,
+            sizeof(Struct));
+  }
+  return sizeof(Struct);
+}
+
+// A struct from a later header is accepted if it leaves its new fields zero.
+template <class Struct>
+const Struct& read_struct(const Struct* given, const char* name) {
+  const auto* bytes = reinterpret_cast<const char*>(given);
+  const size_t known = known_size(given, name);
+  if (std::any_of(bytes + known, bytes + given->size, [](char byte) { return byte != 0; })) {
+    unsupported("%s sets fields past the %zu bytes that this release knows", name, known);
+  }
+  return *given;
+}
+
+}  // namespace tw

@@ -1,0 +1,58 @@
+// Entry points that create operators.
+#include "src/api/boundary.h"
+#include "src/dispatch/machine.h"
+#include "src/operators/create.h"
+
+namespace {
+
+template <class Make>
+tw_status create_operator(tw_operator** op, Make make) {
+  return tw::guard([&] {
+    tw::non_null(op, "op");
+    tw::machine();  // reports a bad TILEWRIGHT_MAX_ISA
+    *op = new tw_operator{make()};
+  });
+}
+
+template <class Desc>
+tw_status create_from(const Desc* desc, tw_operator** op) {
+  return create_operator(op, [&] { return tw::create(tw::read_struct(desc, "desc")); });
+}
+
+}  // namespace
+
+tw_status tw_conv2d_create(const tw_conv2d_desc* desc, tw_operator** op) {
+  return create_from(desc, op);
+}
+
+tw_status tw_fully_connected_create(const tw_fully_connected_desc* desc, tw_operator** op) {
+  return create_from(desc, op);
+}
+
+tw_status tw_max_pool2d_create(const tw_max_pool2d_desc* desc, tw_operator** op) {
+  return create_from(desc, op);
+}
+
+tw_status tw_reduce_create(const tw_reduce_desc* desc, tw_operator** op) {
+  return create_from(desc, op);
+}
+
+tw_status tw_winograd_input_create(const tw_winograd_input_desc* desc, tw_operator** op) {
+  return create_from(desc, op);
+}
+
+tw_status tw_winograd_output_create(const tw_winograd_output_desc* desc, tw_operator** op) {
+  return create_from(desc, op);
+}
+
+tw_status tw_winograd_weights_create(tw_operator** op) {
+  return create_operator(op, tw::create_winograd_weights);
+}
+
+void tw_winograd_matrices(float* bt, float* at, float* g) {
+  if (bt != nullptr) tw::copy_winograd_matrix(tw::Stage::input, bt);
+  if (at != nullptr) tw::copy_winograd_matrix(tw::Stage::output, at);
+  if (g != nullptr) tw::copy_winograd_matrix(tw::Stage::weights, g);
+}
+
+void tw_operator_destroy(tw_operator* op) { delete op; }

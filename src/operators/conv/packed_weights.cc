@@ -1,0 +1,60 @@
+#include "src/operators/conv/packed_weights.h"
+
+#include <algorithm>
+
+#include "src/dispatch/machine.h"
+
+namespace tw {
+namespace {
+
+// Slots for each output pixel.
+double pixel_slots(const IgemmKernel& kernel, const Filter& filter) {
+  const double taps = filter.taps();
+  if (kernel.column_step == 1) {
+    constexpr double kLaneSumSlots = 12;
+    return filter.outputs * (1.2 * taps * divide_up(filter.inputs, kernel.lanes) + kLaneSumSlots);
+  }
+  // A tile with few sums waits for their latency, and one with few vectors for its loads.
+  const size_t vectors = divide_up(filter.outputs, kernel.lanes);
+  const double width = std::min(vectors, kernel.panel_columns / kernel.lanes);
+  const double overhead = 1 + 0.1 / width + 1 / (width * kernel.max_rows);
+  return taps * filter.inputs * vectors * overhead;
+}
+
+const IgemmKernel& choose_kernel(const Filter& filter) {
+  const auto kernels = find_kernels<IgemmKernel>([](const IgemmKernel&) { return true; });
+  return **std::ranges::min_element(
+      kernels, {}, [&](const IgemmKernel* kernel) { return pixel_slots(*kernel, filter); });
+}
+
+}  // namespace
+
+size_t Panels::bytes(const IgemmKernel& kernel, size_t groups, size_t rows, size_t columns) {
+  return checked_product({groups, rows, round_up(columns, kernel.column_step), sizeof(float)},
+                         "the packed weights");
+}
+
+Panels::Panels(const IgemmKernel& kernel, size_t groups, size_t rows, size_t columns)
+    : rows_(rows),
+      panel_columns_(kernel.panel_columns),
+      padded_columns_(round_up(columns, kernel.column_step)),
+      storage_(bytes(kernel, groups, rows, columns), "the packed weights") {}
+
+PackedWeights::PackedWeights(const Filter& filter, const GivenWeights& given)
+    : kernel(choose_kernel(filter)), panels(kernel, filter.groups, filter.depth(), filter.outputs) {
+  for (size_t group = 0; group < filter.groups; ++group) {
+    for (size_t column = 0; column < filter.outputs; column += kernel.panel_columns) {
+      const size_t width = panels.width(column), real = std::min(width, filter.outputs - column);
+      float* row = panels.panel(group, column);
+      for (size_t tap = 0; tap < filter.taps(); ++tap) {
+        for (size_t input = 0; input < filter.inputs; ++input, row += width) {
+          const float* source = given.at(group * filter.outputs + column, tap, input);
+          for (size_t j = 0; j < real; ++j) row[j] = source[j * given.output_stride];
+          std::fill(row + real, row + width, 0.0F);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace tw

@@ -1,0 +1,79 @@
+// What every convolution algorithm works from.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "src/operators/operator.h"
+#include "src/operators/window.h"
+#include "tilewright.h"
+#include "ukernels/kernel.h"
+
+namespace tw {
+
+// The part of a convolution that its operator fixes, but for the weights.
+struct Filter {
+  explicit Filter(const tw_conv2d_desc& desc);  // checks it
+
+  size_t taps() const { return window.kernel[0] * window.kernel[1]; }
+  size_t depth() const { return taps() * inputs; }  // the weights of one output channel
+
+  tw_window window;
+  size_t groups;
+  size_t inputs, outputs;  // channels in each group
+  Clamp clamp;
+  bool has_bias;
+  std::vector<float> bias;  // zeros if there is none; readable a vector past the end
+};
+
+// The caller's weights, in either order.
+class GivenWeights {
+ public:
+  GivenWeights(const tw_conv2d_desc& desc, const Filter& filter);
+
+  const float* at(size_t output, size_t tap, size_t input) const {
+    return data_ + output * output_stride + tap * tap_stride + input * input_stride;
+  }
+
+  size_t output_stride, tap_stride, input_stride;  // in floats
+
+ private:
+  const float* data_;
+};
+
+// The part that a plan fixes.
+struct Geometry {
+  size_t pixels() const { return batch * h.output * w.output; }
+
+  size_t batch;
+  Axis h, w;
+  ImageStrides input, output, residual;
+};
+
+// A run's buffers, at the first channel of one group.
+struct GroupBuffers {
+  GroupBuffers(const tw_buffers& buffers, const Filter& filter, size_t group_index)
+      : group(group_index),
+        input(advance(static_cast<const float*>(buffers.input), group * filter.inputs * 4)),
+        output(static_cast<float*>(buffers.output) + group * filter.outputs),
+        residual(static_cast<const float*>(buffers.residual)),
+        bias(filter.has_bias ? filter.bias.data() + group * filter.outputs : nullptr) {
+    if (residual != nullptr) residual += group * filter.outputs;
+  }
+
+  size_t group;
+  const float* input;
+  float* output;
+  const float* residual;  // optional
+  const float* bias;      // optional
+};
+
+// Everything that planning a convolution is given.
+struct ConvRequest {
+  const Filter& filter;
+  Geometry geometry;
+  Tensors tensors;
+  const tw_plan_desc& desc;
+};
+
+}  // namespace tw

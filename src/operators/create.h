@@ -1,0 +1,23 @@
+// Every operator's constructor. Each checks its descriptor.
+#pragma once
+
+#include <memory>
+
+#include "src/operators/operator.h"
+#include "tilewright.h"
+#include "ukernels/winograd/kernels.h"
+
+namespace tw {
+
+std::shared_ptr<Operator> create(const tw_conv2d_desc& desc);
+std::shared_ptr<Operator> create(const tw_fully_connected_desc& desc);
+std::shared_ptr<Operator> create(const tw_max_pool2d_desc& desc);
+std::shared_ptr<Operator> create(const tw_reduce_desc& desc);
+std::shared_ptr<Operator> create(const tw_winograd_input_desc& desc);
+std::shared_ptr<Operator> create(const tw_winograd_output_desc& desc);
+std::shared_ptr<Operator> create_winograd_weights();
+
+// The matrix of one stage of the standalone Winograd operators.
+void copy_winograd_matrix(Stage stage, float* destination);
+
+}  // namespace tw

@@ -1,0 +1,34 @@
+#include "src/operators/operator.h"
+
+#include <algorithm>
+#include <string_view>
+
+#include "src/dispatch/machine.h"
+#include "src/runtime/error.h"
+
+namespace tw {
+
+size_t threads_for(double slots, size_t max_threads) {
+  return static_cast<size_t>(std::clamp<double>(slots / slots_per_thread, 1, max_threads));
+}
+
+double streaming_slots(double bytes) {
+  if (bytes <= machine().l2_bytes) return bytes / 24;
+  return bytes / (bytes <= machine().l3_bytes ? 14 : 5);
+}
+
+Clamp check_clamp(const tw_clamp& clamp) {
+  if (!(clamp.min <= clamp.max)) {
+    invalid("clamp is [%g, %g]: min must be at most max, and neither NaN", clamp.min, clamp.max);
+  }
+  return {clamp.min, clamp.max};
+}
+
+void require_direct(const tw_plan_desc& desc) {
+  const std::string_view name = desc.algorithm;
+  if (name != "auto" && name != "direct") {
+    unsupported(R"(algorithm is "%.40s": this operator has only "direct")", desc.algorithm);
+  }
+}
+
+}  // namespace tw

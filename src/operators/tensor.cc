@@ -1,0 +1,149 @@
+#include "src/operators/tensor.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <numeric>
+
+#include "src/runtime/error.h"
+#include "src/runtime/sizes.h"
+
+namespace tw {
+namespace {
+
+struct TypeFacts {
+  const char* name;
+  size_t bytes;
+};
+
+// Indexed by tw_type.
+constexpr TypeFacts kTypes[] = {{"none", 0}, {"f32", 4}, {"f16", 2}, {"s8", 1},
+                                {"u8", 1},   {"s32", 4}, {"s64", 8}};
+
+bool is_type(tw_type type) { return type >= 0 && type < std::ssize(kTypes); }
+
+void check_rank(size_t rank, const char* name) {
+  if (rank > TW_MAX_RANK) invalid("%s has rank %zu: the limit is %d", name, rank, TW_MAX_RANK);
+}
+
+}  // namespace
+
+const char* type_name(tw_type type) { return is_type(type) ? kTypes[type].name : "unknown"; }
+
+size_t element_bytes(tw_type type) { return is_type(type) ? kTypes[type].bytes : 0; }
+
+std::string shape_text(const tw_layout& layout) {
+  std::string text = "[";
+  for (size_t i = 0; i < layout.rank; ++i) {
+    if (i != 0) text += ", ";
+    text += std::to_string(layout.dims[i]);
+  }
+  return text + "]";
+}
+
+tw_layout resolve(const tw_layout& given, const char* name) {
+  const size_t element = element_bytes(given.type);
+  if (element == 0) invalid("%s.type is %d, which is not an element type", name, given.type);
+  check_rank(given.rank, name);
+
+  tw_layout layout = {given.type, given.rank, {}, {}};
+  size_t dense = element, inner_span = element;
+  for (size_t i = given.rank; i-- > 0;) {
+    const size_t stride = given.strides[i] != 0 ? given.strides[i] : dense;
+    const size_t length = std::max<size_t>(given.dims[i], 1);
+    if (stride % element != 0) {
+      invalid("%s.strides[%zu] is %zu: it must be a multiple of the element size, %zu", name, i,
+              stride, element);
+    }
+    if (length > 1 && stride < inner_span) {
+      invalid("%s.strides[%zu] is %zu: too small for the %zu bytes inside it", name, i, stride,
+              inner_span);
+    }
+    const bool last = i + 1 == given.rank;
+    if (last && length > 1 && stride != element) {
+      unsupported("%s.strides[%zu] is %zu: the last dimension must be dense", name, i, stride);
+    }
+    layout.dims[i] = given.dims[i];
+    layout.strides[i] = last ? element : stride;
+    dense = checked_product({length, stride}, name);
+    inner_span += dense - stride;
+  }
+  return layout;
+}
+
+tw_layout resolve(const tw_layout& given, const char* name, tw_type type,
+                  std::span<const size_t> dims) {
+  tw_layout wanted = given;
+  wanted.type = type;
+  wanted.rank = dims.size();
+  std::ranges::copy(dims, wanted.dims);
+  if (given.type != TW_TYPE_NONE) {
+    require_type(given, name, type);
+    check_rank(given.rank, name);
+    if (!std::ranges::equal(std::span(given.dims, given.rank), dims)) {
+      invalid("%s has shape %s: it must be %s", name, shape_text(given).c_str(),
+              shape_text(wanted).c_str());
+    }
+  }
+  return resolve(wanted, name);
+}
+
+void require_type(const tw_layout& layout, const char* name, tw_type type) {
+  if (layout.type != type) {
+    invalid("%s has type %s: it must be %s", name, type_name(layout.type), type_name(type));
+  }
+}
+
+void require_rank(const tw_layout& layout, const char* name, size_t rank, const char* shape) {
+  if (layout.rank != rank) {
+    invalid("%s has shape %s: it must have rank %zu, as %s", name, shape_text(layout).c_str(), rank,
+            shape);
+  }
+}
+
+size_t element_count(const tw_layout& layout) {
+  return std::accumulate(layout.dims, layout.dims + layout.rank, size_t{1}, std::multiplies());
+}
+
+size_t span_bytes(const tw_layout& layout) {
+  if (element_count(layout) == 0) return 0;
+  size_t bytes = element_bytes(layout.type);
+  for (size_t i = 0; i < layout.rank; ++i) bytes += (layout.dims[i] - 1) * layout.strides[i];
+  return bytes;
+}
+
+std::optional<Dimension> flatten(const tw_layout& layout, size_t first, size_t last) {
+  Dimension flat = {1, last != 0 ? layout.strides[last - 1] : 0};
+  for (size_t i = last; i-- > first;) {
+    if (flat.length == 1) {
+      flat.stride = layout.strides[i];
+    } else if (layout.dims[i] > 1 && flat.length != 0 &&
+               layout.strides[i] != flat.length * flat.stride) {
+      return std::nullopt;
+    }
+    flat.length *= layout.dims[i];
+  }
+  return flat;
+}
+
+bool overlap(const tw_layout& a, const void* a_data, const tw_layout& b, const void* b_data) {
+  const auto a_start = reinterpret_cast<uintptr_t>(a_data);
+  const auto b_start = reinterpret_cast<uintptr_t>(b_data);
+  if (a_start > b_start) return overlap(b, b_data, a, a_data);
+  if (b_start - a_start >= span_bytes(a) || span_bytes(b) == 0) return false;
+
+  // Every run of either tensor starts a multiple of `period` from its first.
+  size_t period = 0;
+  for (const tw_layout* layout : {&a, &b}) {
+    for (size_t i = 0; i + 1 < layout->rank; ++i) {
+      if (layout->dims[i] > 1) period = std::gcd(period, layout->strides[i]);
+    }
+  }
+  if (period == 0) return true;
+  const auto run_bytes = [](const tw_layout& layout) {
+    return element_bytes(layout.type) * (layout.rank != 0 ? layout.dims[layout.rank - 1] : 1);
+  };
+  const size_t shift = (b_start - a_start) % period;
+  return shift < run_bytes(a) || shift + run_bytes(b) > period;
+}
+
+}  // namespace tw

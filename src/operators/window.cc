@@ -1,0 +1,61 @@
+#include "src/operators/window.h"
+
+#include <span>
+
+#include "src/runtime/error.h"
+
+namespace tw {
+namespace {
+
+void check_each(std::span<const size_t> values, const char* name, size_t least) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (values[i] < least || values[i] > kMaxWindow) {
+      invalid("%s[%zu] is %zu: it must be %zu to %zu", name, i, values[i], least, kMaxWindow);
+    }
+  }
+}
+
+}  // namespace
+
+Range Axis::interior() const {
+  return extent() > input ? Range{0, 0} : inside(start(0), stride, output, input - extent() + 1);
+}
+
+void check_window(const tw_window& window) {
+  check_each(window.kernel, "kernel", 1);
+  check_each(window.stride, "stride", 1);
+  check_each(window.dilation, "dilation", 1);
+  check_each(window.padding, "padding", 0);
+  if (window.same_padding && std::ranges::max(window.padding) != 0) {
+    invalid("padding is not zero, though same_padding is set");
+  }
+}
+
+Axis slide(const tw_window& window, size_t dimension, size_t length, bool ceil_mode) {
+  Axis axis = {length,
+               0,
+               window.kernel[dimension],
+               window.stride[dimension],
+               window.dilation[dimension],
+               window.padding[dimension],
+               window.padding[dimension + 2]};
+  if (window.same_padding && length != 0) {
+    const size_t reach = round_down(length - 1, axis.stride) + axis.extent();
+    const size_t total = std::max(reach, length) - length;
+    axis.padding = total / 2;
+    axis.end_padding = total - axis.padding;
+  }
+  const size_t padded = length + axis.padding + axis.end_padding;
+  const size_t reach = padded + (ceil_mode && !window.same_padding ? axis.stride - 1 : 0);
+  if (reach >= axis.extent()) axis.output = (reach - axis.extent()) / axis.stride + 1;
+  if (ceil_mode && axis.output != 0 && (axis.output - 1) * axis.stride >= length + axis.padding) {
+    --axis.output;
+  }
+  if (axis.output == 0) {
+    invalid("the output %s would be under 1: the kernel spans %zu, and the padded input only %zu",
+            dimension == 0 ? "height" : "width", axis.extent(), padded);
+  }
+  return axis;
+}
+
+}  // namespace tw

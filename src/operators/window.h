@@ -1,0 +1,63 @@
+// The geometry of a window that slides over NHWC images.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+
+#include "src/runtime/memory.h"
+#include "src/runtime/sizes.h"
+#include "tilewright.h"
+
+namespace tw {
+
+// The i below `count` for which start + i * step lies in [0, length).
+inline Range inside(ptrdiff_t start, size_t step, size_t count, size_t length) {
+  // Windows seldom cross an edge, and only those that do pay for a division.
+  const ptrdiff_t room = static_cast<ptrdiff_t>(length) - start;
+  if (room <= 0) return {0, 0};
+  const size_t end = (count - 1) * step < static_cast<size_t>(room) ? count : divide_up(room, step);
+  return {start >= 0 ? 0 : std::min(divide_up(-start, step), end), end};
+}
+
+// Bits [range.begin, range.end), of at most 64.
+inline uint64_t bits(Range range) {
+  return range.empty() ? 0 : ~uint64_t{0} >> (64 - range.size()) << range.begin;
+}
+
+// A window's path along one dimension.
+struct Axis {
+  size_t input = 1, output = 1;  // lengths
+  size_t kernel = 1, stride = 1, dilation = 1;
+  size_t padding = 0, end_padding = 0;
+
+  size_t extent() const { return dilation * (kernel - 1) + 1; }
+  // The input position of an output's first tap.
+  ptrdiff_t start(size_t out) const { return static_cast<ptrdiff_t>(out * stride - padding); }
+  // The taps of an output that are not in the padding.
+  Range taps(size_t out) const { return inside(start(out), dilation, kernel, input); }
+  // The outputs that have no tap in the padding.
+  Range interior() const;
+};
+
+inline constexpr size_t kMaxWindow = size_t{1} << 20;
+
+void check_window(const tw_window& window);
+
+// Slides a checked window over dimension 0 (height) or 1 (width).
+Axis slide(const tw_window& window, size_t dimension, size_t length, bool ceil_mode = false);
+
+// Strides in bytes.
+struct ImageStrides {
+  size_t image = 0, row = 0, pixel = 0;
+
+  static ImageStrides of(const tw_layout& nhwc) {
+    return {nhwc.strides[0], nhwc.strides[1], nhwc.strides[2]};
+  }
+  // y and x may lie in the padding.
+  template <class T>
+  T* at(T* first, size_t n, size_t y, size_t x) const {
+    return advance(first, n * image + y * row + x * pixel);
+  }
+};
+
+}  // namespace tw

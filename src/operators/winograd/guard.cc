@@ -1,0 +1,129 @@
+#include "src/operators/winograd/guard.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "src/dispatch/machine.h"
+
+namespace tw {
+double knob(const char* name, double otherwise);
+namespace {
+
+// An output's error is at most this times the tile's amplification, the root of the energy, and the
+// weights' concentration times the sum of their magnitudes.
+constexpr float kWorstRounding = 4e-7F;
+// What the API promises, in units of that sum times the window's largest input.
+constexpr float kErrorBound = 1e-4F;
+// Smaller inputs may vanish from the energy, which is a sum of squares.
+constexpr float kSmallestMeasured = 0x1p-60F;
+
+// A few positions such that every window along an axis holds one: each `kernel`th, and perhaps one
+// more for windows that the padding cuts short.
+struct Probes {
+  Probes(const TileAxis& axis, size_t outputs, Range live)
+      : first(std::min(axis.kernel, live.end) - 1), last((outputs - 1) * axis.stride) {
+    cover = !live.empty() && first >= live.begin && last < live.end;
+    size_t next = first;
+    for (; cover && next < live.end; next += axis.kernel) ++count;
+    needs_last = next - axis.kernel < last;
+  }
+
+  size_t first, last, count = 0;
+  bool cover;  // false if a window is all padding
+  bool needs_last;
+};
+
+}  // namespace
+
+Guard::Guard(const ConvRequest& request, const WinogradWeights& weights, const Tile& tile,
+             size_t& scratch_bytes)
+    : filter_(request.filter),
+      tile_(tile),
+      quiet_ratio_(knob("K_GUARD", 1) * kWorstRounding / kErrorBound * tile.amplification() *
+                   weights.statistics().concentration),
+      exceeds_(*find_kernel<ExceedsKernel>()),
+      direct_(request, weights.packed(), {{0, filter_.taps()}, {0, filter_.inputs}},
+              scratch_bytes) {}
+
+bool Guard::probes_exceed(const TileRun& run, const RunInput& input, float bound) const {
+  const Probes down(tile_.h, run.rows, input.rows), across(tile_.w, run.columns, input.columns);
+  if (!down.cover || !across.cover) return false;
+  const auto all_exceed = [&](size_t row, size_t column, size_t count) {
+    return exceeds_.run(input.at(row, column), tile_.w.kernel * input.column_stride, count,
+                        filter_.inputs, bound) == bits({0, count});
+  };
+  for (size_t i = 0; i < down.count + (down.needs_last ? 1 : 0); ++i) {
+    const size_t row = i < down.count ? down.first + i * tile_.h.kernel : down.last;
+    if (!all_exceed(row, across.first, across.count)) return false;
+    if (across.needs_last && !all_exceed(row, across.last, 1)) return false;
+  }
+  return true;
+}
+
+// Marks the outputs whose windows hold nothing above the bound.
+void Guard::find_quiet(const TileRun& run, const RunInput& input, float bound,
+                       uint64_t* quiet) const {
+  const auto &h = tile_.h, &w = tile_.w;
+  uint64_t loud[kMaxReach];
+  for (size_t row = input.rows.begin; row < input.rows.end; ++row) {
+    loud[row] = input.columns.empty()
+                    ? 0
+                    : exceeds_.run(input.at(row, input.columns.begin), input.column_stride,
+                                   input.columns.size(), filter_.inputs, bound)
+                          << input.columns.begin;
+  }
+  const uint64_t window = bits({0, w.kernel});
+  for (size_t i = 0; i < run.rows; ++i) {
+    uint64_t columns = 0;
+    const size_t end = std::min(i * h.stride + h.kernel, input.rows.end);
+    for (size_t row = std::max(i * h.stride, input.rows.begin); row < end; ++row)
+      columns |= loud[row];
+    quiet[i] = 0;
+    for (size_t j = 0; j < run.columns; ++j) {
+      quiet[i] |= static_cast<uint64_t>((columns >> (j * w.stride) & window) == 0) << j;
+    }
+  }
+}
+
+void Guard::compute(const GroupBuffers& buffers, const TileRun& run, const uint64_t* outputs,
+                    size_t taps, Range channels, std::byte* scratch) const {
+  Pixel pixels[kMaxTileRows];
+  size_t count = 0;
+  const auto flush = [&] {
+    direct_.run(buffers, {pixels, count}, {{0, taps}, {0, filter_.inputs}}, channels, {}, scratch);
+    count = 0;
+  };
+  for (size_t i = 0; i < run.rows; ++i) {
+    for (uint64_t left = outputs[i]; left != 0; left &= left - 1) {
+      const size_t j = std::countr_zero(left);
+      pixels[count++] = {run.n, run.y + i * tile_.h.lattices, run.x + j * tile_.w.lattices};
+      if (count == direct_.max_pixels()) flush();
+    }
+  }
+  if (count != 0) flush();
+}
+
+void Guard::check(const GroupBuffers& buffers, const TileRun& run, const RunInput& input,
+                  float energy, Range channels, Withheld& withheld, std::byte* scratch) const {
+  withheld.any = false;
+  if (std::isfinite(energy)) {
+    const float bound = std::max(std::sqrt(energy) * quiet_ratio_, kSmallestMeasured);
+    if (probes_exceed(run, input, bound)) [[likely]]
+      return;
+    find_quiet(run, input, bound, withheld.rows);
+  } else {
+    std::fill_n(withheld.rows, run.rows, bits({0, run.columns}));
+  }
+  withheld.any = std::any_of(withheld.rows, withheld.rows + run.rows, std::identity());
+  if (!withheld.any) return;
+
+  // Windows of zeros, as in a black border, need no products.
+  uint64_t zero[kMaxPoints], others[kMaxPoints];
+  find_quiet(run, input, 0, zero);
+  for (size_t i = 0; i < run.rows; ++i) others[i] = withheld.rows[i] & ~zero[i];
+  compute(buffers, run, zero, 0, channels, scratch);
+  compute(buffers, run, others, filter_.taps(), channels, scratch);
+}
+
+}  // namespace tw

@@ -1,0 +1,65 @@
+// The outlier guard.
+//
+// Winograd's rounding errors scale with the largest input of a tile, and a NaN spoils all of it.
+// So an output may come from Winograd only if its own window holds an input that is not far below
+// the tile's largest. The others are computed directly.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "src/operators/conv/direct.h"
+#include "src/operators/winograd/schedule.h"
+
+namespace tw {
+
+// Where the input of a run lies. Positions count steps of the dilation from its first tap.
+struct RunInput {
+  RunInput(const Geometry& geometry, const Tile& tile, const float* input, const TileRun& run)
+      : first(geometry.input.at(input, run.n, geometry.h.start(run.y), geometry.w.start(run.x))),
+        row_stride(geometry.input.row * tile.h.lattices),
+        column_stride(geometry.input.pixel * tile.w.lattices),
+        rows(inside(geometry.h.start(run.y), tile.h.lattices, tile.h.reach(run.rows),
+                    geometry.h.input)),
+        columns(inside(geometry.w.start(run.x), tile.w.lattices, tile.w.reach(run.columns),
+                       geometry.w.input)) {}
+
+  const float* at(size_t row, size_t column) const {
+    return advance(first, row * row_stride + column * column_stride);
+  }
+
+  const float* first;
+  size_t row_stride, column_stride;
+  Range rows, columns;  // the positions that are not padding
+};
+
+// The outputs of a run that Winograd must not write: a bit for each column, in each row.
+struct Withheld {
+  bool any;
+  uint64_t rows[kMaxPoints];
+};
+
+class Guard {
+ public:
+  Guard(const ConvRequest& request, const WinogradWeights& weights, const Tile& tile,
+        size_t& scratch_bytes);
+
+  // Checks a run whose input passes measured `energy`, and writes `channels` of the outputs that it
+  // withholds.
+  void check(const GroupBuffers& buffers, const TileRun& run, const RunInput& input, float energy,
+             Range channels, Withheld& withheld, std::byte* scratch) const;
+
+ private:
+  bool probes_exceed(const TileRun& run, const RunInput& input, float bound) const;
+  void find_quiet(const TileRun& run, const RunInput& input, float bound, uint64_t* quiet) const;
+  void compute(const GroupBuffers& buffers, const TileRun& run, const uint64_t* outputs,
+               size_t taps, Range channels, std::byte* scratch) const;
+
+  const Filter& filter_;
+  Tile tile_;
+  float quiet_ratio_;  // of a window's largest input to the root of the run's energy
+  const ExceedsKernel& exceeds_;
+  DirectTiles direct_;
+};
+
+}  // namespace tw

@@ -1,0 +1,65 @@
+#include "src/operators/winograd/tile.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "src/dispatch/machine.h"
+#include "src/runtime/sizes.h"
+
+namespace tw {
+namespace {
+
+const PassKernel* find_pass(Stage stage, Role role, size_t inputs, size_t outputs) {
+  return find_kernel<PassKernel>([&](const PassKernel& k) {
+    return k.inputs == inputs && k.outputs == outputs && k.stage == stage && k.role == role &&
+           !k.textbook;
+  });
+}
+
+size_t products_along(const TileAxis& axis) {
+  return (axis.points() - 1) * axis.phases + axis.phases_at(axis.points() - 1);
+}
+
+}  // namespace
+
+std::vector<TileAxis> tile_axes(const tw_window& window, size_t dimension) {
+  const size_t kernel = window.kernel[dimension], stride = window.stride[dimension];
+  const size_t dilation = kernel > 1 ? window.dilation[dimension] : 1;
+  if (stride > 1 && dilation > 1) return {};
+
+  std::vector<TileAxis> axes;
+  const auto add = [&](size_t phases, size_t outputs) {
+    const size_t taps = divide_up(kernel, phases), points = outputs + taps - 1;
+    const PassKernel* weights = find_pass(Stage::weights, Role::load, taps, points);
+    if (weights == nullptr || (outputs - 1) * stride + kernel > kMaxReach) return;
+    axes.push_back({kernel, stride, dilation, phases, taps, outputs,
+                    find_pass(Stage::input, Role::load, points, points),
+                    find_pass(Stage::input, Role::plain, points, points), weights,
+                    find_pass(Stage::output, Role::plain, points, outputs),
+                    find_pass(Stage::output, Role::store, points, outputs)});
+  };
+  add(kernel, 1);
+  for (size_t outputs = 2; stride < kernel && outputs < kMaxPoints; ++outputs) add(stride, outputs);
+  return axes;
+}
+
+std::string Tile::name() const {
+  return "winograd-" + std::to_string(h.outputs) + "x" + std::to_string(w.outputs);
+}
+
+size_t Tile::products() const { return products_along(h) * products_along(w); }
+
+// Rounding errors add up like a random walk, over the transforms, the products in a block and the
+// blocks. Their RMS at the worst output, relative to the outputs', is close to the largest error
+// over the largest output, which the API bounds by 2e-5; the rest is a margin for small tensors.
+size_t Tile::sum_block(size_t depth) const {
+  constexpr double kBudget = 1.2e-5, kRoundingError = 2.1e-8, kTransformRoundings = 12;
+  for (size_t block = std::min<size_t>(depth, 512);; block = std::bit_floor(block - 1)) {
+    const double roundings = kTransformRoundings + block + depth / block;
+    if (amplification() * kRoundingError * std::sqrt(roundings) <= kBudget) return block;
+    if (block <= 32) return 0;
+  }
+}
+
+}  // namespace tw

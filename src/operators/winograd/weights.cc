@@ -1,0 +1,122 @@
+#include "src/operators/winograd/weights.h"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+namespace tw {
+namespace {
+
+// Sums over the weights of a few adjacent output channels. Every ISA has at least this many lanes.
+using Four = float __attribute__((vector_size(16)));
+
+WeightStatistics measure(const Filter& filter, const PackedWeights& packed) {
+  float largest_norm = 0, concentration = 0;
+  bool finite = true;
+  for (size_t group = 0; group < filter.groups; ++group) {
+    for (size_t column = 0; column < filter.outputs; column += packed.kernel.panel_columns) {
+      const size_t fours = packed.panels.width(column) / 4;
+      const auto* row = reinterpret_cast<const Four*>(packed.panels.panel(group, column));
+      // Rounding errors are independent between channels, unless the inputs are equal too: hence
+      // both the squares of the weights, and those of their sums over channels.
+      struct Sums {
+        Four magnitudes, squares, tap, tap_squares;
+      };
+      std::vector<Sums> sums(fours);
+      for (size_t tap = 0; tap < filter.taps(); ++tap) {
+        for (size_t input = 0; input < filter.inputs; ++input) {
+          for (Sums& sum : sums) {
+            const Four weight = *row++;
+            sum.magnitudes += weight > -weight ? weight : -weight;
+            sum.squares += weight * weight;
+            sum.tap += weight;
+          }
+        }
+        for (Sums& sum : sums) sum.tap_squares += sum.tap * sum.tap, sum.tap = Four{};
+      }
+      for (size_t j = 0; j < 4 * fours; ++j) {
+        const Sums& sum = sums[j / 4];
+        const float norm = sum.magnitudes[j % 4];
+        finite = finite && std::isfinite(norm);
+        largest_norm = std::max(largest_norm, norm);
+        const float spread = std::sqrt(std::max(sum.squares[j % 4], sum.tap_squares[j % 4]));
+        if (norm > 0) concentration = std::max(concentration, spread / norm);
+      }
+    }
+  }
+  return {finite && largest_norm < 1e12F && (largest_norm > 1e-12F || largest_norm == 0),
+          concentration};
+}
+
+// G g G^T for one phase of one panel. A tap's weights are contiguous, and taken a chunk at a time.
+void transform_phase(const Tile& tile, const float* panel, size_t tap_floats, size_t phase_y,
+                     size_t phase_x, float* planes) {
+  constexpr size_t kChunk = 64;
+  constexpr size_t kColumn = kChunk * sizeof(float), kRow = kMaxPoints * kColumn;
+  alignas(kCacheLine) float half[kMaxPoints * kMaxPoints * kChunk];
+  const auto &h = tile.h, &w = tile.w;
+  const size_t rows = divide_up(h.kernel - phase_y, h.phases);
+  const size_t columns = divide_up(w.kernel - phase_x, w.phases);
+  const size_t tap = tap_floats * sizeof(float);
+  const size_t plane = tap * tile.phases();
+  const float* taps = panel + (phase_y * w.kernel + phase_x) * tap_floats;
+  planes += (phase_y * w.phases + phase_x) * tap_floats;
+  for (size_t i = 0; i < tap_floats; i += kChunk) {
+    const size_t count = std::min(kChunk, tap_floats - i);
+    h.weights->run({taps + i,
+                    {h.phases * w.kernel * tap, w.phases * tap},
+                    half,
+                    {kRow, kColumn},
+                    1,
+                    columns,
+                    count,
+                    (1U << rows) - 1});
+    w.weights->run({half,
+                    {kColumn, kRow},
+                    planes + i,
+                    {plane, w.points() * plane},
+                    1,
+                    h.points(),
+                    count,
+                    (1U << columns) - 1});
+  }
+}
+
+size_t transformed_rows(const Filter& filter, const Tile& tile) {
+  return tile.planes() * tile.phases() * filter.inputs;
+}
+
+}  // namespace
+
+WeightStatistics WinogradWeights::statistics() const {
+  const std::lock_guard lock(mutex_);
+  if (!statistics_) statistics_ = measure(filter_, packed_);
+  return *statistics_;
+}
+
+size_t WinogradWeights::bytes(const Tile& tile) const {
+  return Panels::bytes(packed_.kernel, filter_.groups, transformed_rows(filter_, tile),
+                       filter_.outputs);
+}
+
+std::shared_ptr<const Panels> WinogradWeights::transformed(const Tile& tile) const {
+  const std::lock_guard lock(mutex_);
+  std::weak_ptr<const Panels>& cached = cache_[tile.name()];
+  if (auto shared = cached.lock()) return shared;
+
+  auto result = std::make_shared<const Panels>(packed_.kernel, filter_.groups,
+                                               transformed_rows(filter_, tile), filter_.outputs);
+  for (size_t group = 0; group < filter_.groups; ++group) {
+    for (size_t column = 0; column < filter_.outputs; column += packed_.kernel.panel_columns) {
+      for (size_t phase = 0; phase < tile.phases(); ++phase) {
+        transform_phase(tile, packed_.panels.panel(group, column),
+                        filter_.inputs * result->width(column), phase / tile.w.phases,
+                        phase % tile.w.phases, result->panel(group, column));
+      }
+    }
+  }
+  cached = result;
+  return result;
+}
+
+}  // namespace tw

@@ -1,0 +1,43 @@
+// Weights in Winograd's domain, and what decides whether they may go there.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "src/operators/conv/packed_weights.h"
+#include "src/operators/winograd/tile.h"
+
+namespace tw {
+
+struct WeightStatistics {
+  // Whether all are finite, and of a size that the transforms neither overflow nor underflow.
+  bool tame;
+  // The largest ratio, over output channels, of the weights' part in rounding errors to the sum of
+  // their magnitudes. It is 1 for a single weight, and falls as more of them matter.
+  float concentration;
+};
+
+// An operator's only mutable state. Plans share transformed weights, and the last one frees them.
+class WinogradWeights {
+ public:
+  WinogradWeights(const Filter& filter, const PackedWeights& packed)
+      : filter_(filter), packed_(packed) {}
+
+  const PackedWeights& packed() const { return packed_; }
+  WeightStatistics statistics() const;
+
+  // Rows run over planes, then phases of the height, then those of the width, then input channels.
+  std::shared_ptr<const Panels> transformed(const Tile& tile) const;
+  size_t bytes(const Tile& tile) const;
+
+ private:
+  const Filter& filter_;
+  const PackedWeights& packed_;
+  mutable std::mutex mutex_;
+  mutable std::optional<WeightStatistics> statistics_;
+  mutable std::map<std::string, std::weak_ptr<const Panels>> cache_;
+};
+
+}  // namespace tw

@@ -1,0 +1,44 @@
+#include "src/runtime/error.h"
+
+#include <cstdarg>
+#include <cstdio>
+
+namespace tw {
+namespace {
+
+// A fixed buffer, so that a failed allocation can be reported too.
+thread_local char message_buffer[512];
+
+[[noreturn]] void fail(tw_status status, const char* format, va_list arguments) {
+  std::vsnprintf(message_buffer, sizeof message_buffer, format, arguments);
+  va_end(arguments);
+  throw Failure{status};
+}
+
+}  // namespace
+
+void invalid(const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  fail(TW_INVALID_ARGUMENT, format, arguments);
+}
+
+void unsupported(const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  fail(TW_UNSUPPORTED, format, arguments);
+}
+
+void out_of_memory(const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  fail(TW_OUT_OF_MEMORY, format, arguments);
+}
+
+void set_last_error(const char* message) noexcept {
+  std::snprintf(message_buffer, sizeof message_buffer, "%s", message);
+}
+
+const char* last_error() noexcept { return message_buffer; }
+
+}  // namespace tw

@@ -1,0 +1,26 @@
+// Failures inside the library: a message for this thread, and an exception that the API turns
+// into a status.
+#pragma once
+
+#include "tilewright.h"
+
+namespace tw {
+
+struct Failure {
+  tw_status status;
+};
+
+[[noreturn, gnu::cold, gnu::format(printf, 1, 2)]] void invalid(const char* format, ...);
+[[noreturn, gnu::cold, gnu::format(printf, 1, 2)]] void unsupported(const char* format, ...);
+[[noreturn, gnu::cold, gnu::format(printf, 1, 2)]] void out_of_memory(const char* format, ...);
+
+void set_last_error(const char* message) noexcept;
+const char* last_error() noexcept;
+
+template <class T>
+T* non_null(T* pointer, const char* name) {
+  if (pointer == nullptr) invalid("%s is NULL", name);
+  return pointer;
+}
+
+}  // namespace tw

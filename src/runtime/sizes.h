@@ -1,0 +1,58 @@
+// Arithmetic on sizes.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <initializer_list>
+
+#include "src/runtime/error.h"
+
+namespace tw {
+
+// Past any real address space, yet small enough that sums and small multiples cannot overflow.
+inline constexpr size_t kMaxBytes = size_t{1} << 56;
+
+inline size_t checked_product(std::initializer_list<size_t> factors, const char* name) {
+  size_t product = 1;
+  for (const size_t factor : factors) {
+    if (__builtin_mul_overflow(product, factor, &product) || product > kMaxBytes) {
+      invalid("the size of %s overflows: the limit is 2^56 bytes", name);
+    }
+  }
+  return product;
+}
+
+constexpr size_t divide_up(size_t n, size_t divisor) { return (n + divisor - 1) / divisor; }
+constexpr size_t round_up(size_t n, size_t step) { return divide_up(n, step) * step; }
+constexpr size_t round_down(size_t n, size_t step) { return n - n % step; }
+
+struct Range {
+  size_t begin, end;
+
+  size_t size() const { return end - begin; }
+  bool empty() const { return begin == end; }
+};
+
+// Cuts a length into parts that differ by one at most, the longer ones first.
+class Split {
+ public:
+  Split() = default;
+  Split(size_t length, size_t parts)
+      : parts_(parts), short_size_(length / std::max<size_t>(parts, 1)) {
+    long_parts_ = length - short_size_ * parts;
+  }
+  static Split at_most(size_t length, size_t part_size) {
+    return {length, divide_up(length, part_size)};
+  }
+
+  size_t parts() const { return parts_; }
+  size_t largest() const { return short_size_ + (long_parts_ != 0 ? 1 : 0); }
+  Range operator[](size_t part) const { return {start(part), start(part + 1)}; }
+
+ private:
+  size_t start(size_t part) const { return part * short_size_ + std::min(part, long_parts_); }
+
+  size_t parts_ = 0, short_size_ = 0, long_parts_ = 0;
+};
+
+}  // namespace tw

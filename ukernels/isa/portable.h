@@ -1,0 +1,86 @@
+// Any CPU: the compiler's generic vectors, which become SSE2, NEON or scalar code. This header
+// also documents the operations that every ISA header provides.
+#pragma once
+
+#include <fp16.h>
+
+#include "ukernels/isa/common.h"
+
+namespace tw::portable {
+
+inline constexpr size_t kLanes = 4;
+using F32 = float __attribute__((vector_size(16)));  // has + - * /
+using I32 = int32_t __attribute__((vector_size(16)));
+
+// The first 1 to kLanes lanes. Loads zero the others; memory under them is not touched.
+struct Tail {
+  size_t count;
+};
+TW_INLINE Tail tail(size_t count) { return {count}; }
+
+TW_INLINE F32 splat(float x) { return F32{x, x, x, x}; }
+
+TW_INLINE F32 load(const float* p, Whole = {}) {
+  F32 v;
+  std::memcpy(&v, p, sizeof v);
+  return v;
+}
+TW_INLINE F32 load(const float* p, Tail t) {
+  return F32{p[0], t.count > 1 ? p[1] : 0, t.count > 2 ? p[2] : 0, t.count > 3 ? p[3] : 0};
+}
+[[maybe_unused]] static F32 load(const Half* p, Tail t) {
+  F32 v{};
+  for (size_t i = 0; i < t.count; ++i) v[i] = fp16_ieee_to_fp32_value(static_cast<uint16_t>(p[i]));
+  return v;
+}
+TW_INLINE F32 load(const Half* p, Whole = {}) { return load(p, tail(kLanes)); }
+TW_INLINE I32 load(const int32_t* p) { return I32{p[0], p[1], p[2], p[3]}; }
+
+TW_INLINE void store(float* p, F32 v, Whole = {}) { std::memcpy(p, &v, sizeof v); }
+TW_INLINE void store(float* p, F32 v, Tail t) {
+  if (t.count == kLanes) return store(p, v);
+  p[0] = v[0];
+  if (t.count > 1) p[1] = v[1];
+  if (t.count > 2) p[2] = v[2];
+}
+[[maybe_unused]] static void store(Half* p, F32 v, Tail t) {
+  for (size_t i = 0; i < t.count; ++i) p[i] = Half{fp16_ieee_from_fp32_value(v[i])};
+}
+TW_INLINE void store(Half* p, F32 v, Whole = {}) { store(p, v, tail(kLanes)); }
+
+// a * b + c and c - a * b, fused where the ISA can.
+TW_INLINE F32 fma(F32 a, F32 b, F32 c) { return a * b + c; }
+TW_INLINE F32 fnma(F32 a, F32 b, F32 c) { return c - a * b; }
+
+// A NaN in x passes; the bound is never NaN.
+TW_INLINE F32 at_least(F32 x, F32 bound) { return bound > x ? bound : x; }
+TW_INLINE F32 at_most(F32 x, F32 bound) { return bound < x ? bound : x; }
+
+// NaN if either is.
+TW_INLINE F32 max(F32 a, F32 b) { return (b > a) | (b != b) ? b : a; }
+
+// The larger of two values that are not negative, by their bits, so that NaN is the largest.
+TW_INLINE F32 max_bits(F32 a, F32 b) {
+  using U32 = uint32_t __attribute__((vector_size(16)));
+  return U32(a) > U32(b) ? a : b;
+}
+
+// Whether any |x| is above the bound, by their bits: NaN is, and denormals count in any mode.
+TW_INLINE bool any_exceeds(F32 x, F32 bound) {
+  const I32 above = (I32(x) & INT32_MAX) > I32(bound);
+  return (above[0] | above[1] | above[2] | above[3]) != 0;
+}
+
+// Lane i is v[lanes[i]].
+TW_INLINE F32 permute(F32 v, I32 lanes) {
+  return F32{v[lanes[0]], v[lanes[1]], v[lanes[2]], v[lanes[3]]};
+}
+
+// Combines all lanes by op(F32, F32), in a tree.
+template <class Op>
+TW_INLINE float fold(F32 v, Op op) {
+  v = op(v, F32{v[2], v[3], v[0], v[1]});
+  return op(v, F32{v[1], v[0], v[3], v[2]})[0];
+}
+
+}  // namespace tw::portable

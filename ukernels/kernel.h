@@ -1,0 +1,41 @@
+// What every kernel record and argument list is made of. Kernel headers hold data only: an inline
+// function here would be compiled for several ISAs, and the linker might keep the wrong copy.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace tw {
+
+enum class Isa : uint8_t {
+  portable,
+  sse41,
+  avx2,
+  avx512,
+  avx512vnni,
+  avx512vbmi,
+  neon,
+  neondot,
+};
+
+enum class Type : uint8_t { f32, f16 };
+
+// The bits of an IEEE binary16 value.
+enum class Half : uint16_t {};
+
+struct KernelInfo {
+  const char* name;
+  Isa isa;
+  size_t lanes;  // floats in a vector
+};
+
+inline constexpr size_t kMaxLanes = 16;
+
+struct Clamp {
+  float min, max;
+};
+
+inline constexpr float kInfinity = __builtin_inff();
+inline constexpr Clamp kNoClamp = {-kInfinity, kInfinity};
+
+}  // namespace tw
