@@ -1,0 +1,32 @@
+// Descriptions of operators to measure, and the built-in networks.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "tilewright.h"
+
+namespace tw::bench {
+
+enum class Kind : uint8_t { conv, fully_connected, max_pool, reduce };
+
+struct Layer {
+  std::string name;
+  Kind kind = Kind::conv;
+  tw_type type = TW_F32;
+  std::vector<size_t> input;
+  tw_window window = TW_WINDOW_INIT;
+  size_t outputs = 0, groups = 1;
+  tw_clamp clamp = TW_CLAMP_INIT;
+  bool residual = false;
+  tw_reduction reduction = TW_REDUCE_MEAN;
+  std::vector<int32_t> axes = {1, 2};
+};
+
+// The operator and its shape, in a few words.
+std::string describe(const Layer& layer);
+
+const std::map<std::string, std::vector<Layer> (*)(size_t batch)>& networks();
+
+}  // namespace tw::bench

@@ -1,0 +1,106 @@
+#include "bench/profile/options.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+namespace tw::bench {
+namespace {
+
+const CLI::Range kSize(size_t{1}, size_t{1} << 32);
+
+// A flag that takes one value for all of `sizes`, or one for each.
+CLI::Option* add_sizes(CLI::App* command, const std::string& flag, std::span<size_t> sizes,
+                       const char* help) {
+  const auto store = [=](const std::vector<size_t>& values) {
+    if (values.size() != 1 && values.size() != sizes.size()) {
+      throw CLI::ValidationError(flag, "takes 1 or " + std::to_string(sizes.size()) + " values");
+    }
+    for (size_t i = 0; i < sizes.size(); ++i) sizes[i] = values[i % values.size()];
+  };
+  return command->add_option_function<std::vector<size_t>>(flag, store, help)
+      ->delimiter('x')
+      ->check(CLI::NonNegativeNumber);
+}
+
+void add_window(CLI::App* command, tw_window& window) {
+  add_sizes(command, "--kernel", window.kernel, "K, or HxW")->required();
+  add_sizes(command, "--stride", window.stride, "S, or HxW");
+  add_sizes(command, "--dilation", window.dilation, "D, or HxW");
+  add_sizes(command, "--padding", window.padding, "P, or TOPxLEFTxBOTTOMxRIGHT");
+  command->add_flag("--same", window.same_padding, "Pad to keep ceil(length / stride) outputs");
+}
+
+void add_filter(CLI::App* command, Layer& layer) {
+  command->add_option("--outputs", layer.outputs, "Output channels")->required()->check(kSize);
+  command->add_flag("--residual", layer.residual, "Add a residual");
+  command->add_flag_callback(
+      "--relu", [&] { layer.clamp.min = 0; }, "Clamp at zero");
+}
+
+void add_operators(CLI::App& app, Layer& layer, Options& options) {
+  const auto add = [&](const char* name, Kind kind, const char* help) {
+    CLI::App* command = app.add_subcommand(name, help)->group("Operators");
+    command->add_option("--input", layer.input, "Shape, such as 1x56x56x64")
+        ->required()
+        ->delimiter('x')
+        ->check(kSize);
+    return command->callback([&, name, kind] {
+      layer.name = name;
+      layer.kind = kind;
+      options.layers = {layer};
+    });
+  };
+  CLI::App* conv = add("conv", Kind::conv, "Convolution of NHWC images");
+  add_window(conv, layer.window);
+  add_filter(conv, layer);
+  conv->add_option("--groups", layer.groups, "Groups of channels")->check(kSize);
+  add_filter(add("fully-connected", Kind::fully_connected, "A product with constant weights"),
+             layer);
+  add_window(add("max-pool", Kind::max_pool, "Max pooling of NHWC images"), layer.window);
+  add("reduce", Kind::reduce, "The mean over height and width");
+}
+
+}  // namespace
+
+Options parse_options(int argc, char** argv) {
+  Options options;
+  CLI::App app("Times a network's layers, or one operator, against this machine's limits.",
+               "tw-profile");
+  app.fallthrough()->require_subcommand(0, 1)->set_version_flag("--version", tw_version());
+  app.add_option("--threads", options.settings.threads, "Threads to use")
+      ->check(CLI::Range(1, TW_MAX_THREADS))
+      ->capture_default_str();
+  app.add_option("--isa", options.isa, "The highest ISA to use, as for TILEWRIGHT_MAX_ISA");
+  app.add_option(
+         "--algorithm", options.settings.algorithm,
+         "auto, direct, winograd or winograd-HxW. In a network, layers that lack it use auto")
+      ->capture_default_str();
+  app.add_flag("--warm,!--cold", options.settings.warm,
+               "Whether weights stay in cache. Cold, as in a network, is the default");
+  app.add_option("--seconds", options.seconds, "Time to spend on each layer")
+      ->check(CLI::Range(0.0, 3600.0))
+      ->capture_default_str();
+  app.add_flag("--json", options.json, "Print JSON");
+
+  size_t batch = 1;
+  for (const auto& network : networks()) {
+    app.add_subcommand(network.first)
+        ->group("Networks")
+        ->callback([&] { options.layers = network.second(batch); })
+        ->add_option("--batch", batch, "Images at a time")
+        ->check(CLI::Range(1, 4096));
+  }
+  Layer layer;
+  add_operators(app, layer, options);
+  app.add_subcommand("limits", "FMA peak and streaming bandwidth")->group("Machine");
+  try {
+    app.parse(argc, argv);
+    if (app.get_subcommands().empty()) throw CLI::RequiredError("A network or an operator");
+  } catch (const CLI::ParseError& error) {
+    std::exit(app.exit(error));
+  }
+  return options;
+}
+
+}  // namespace tw::bench

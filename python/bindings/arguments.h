@@ -1,0 +1,70 @@
+// Keyword arguments as the fields of descriptors.
+#pragma once
+
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <span>
+
+#include "python/bindings/array.h"
+
+namespace tw::python {
+
+using Sizes = std::variant<int64_t, std::vector<int64_t>>;
+using Padding = std::variant<int64_t, std::vector<int64_t>, std::string>;
+using Bounds = std::optional<std::pair<std::optional<float>, std::optional<float>>>;
+
+inline size_t to_size(int64_t value, const char* name) {
+  if (value < 0) value_error("{} is {}: it must not be negative", name, value);
+  return value;
+}
+
+// One number stands for all.
+template <class Variant>
+void read_sizes(const Variant& given, std::span<size_t> sizes, const char* name) {
+  const auto* list = std::get_if<1>(&given);
+  if (list != nullptr && list->size() != sizes.size()) {
+    value_error("{} has {} values: it must be an int, or {} of them", name, list->size(),
+                sizes.size());
+  }
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    sizes[i] = to_size(list != nullptr ? (*list)[i] : std::get<0>(given), name);
+  }
+}
+
+inline tw_window to_window(const Sizes& kernel, const Sizes& stride, const Padding& padding,
+                           const Sizes& dilation) {
+  tw_window window = TW_WINDOW_INIT;
+  read_sizes(kernel, window.kernel, "kernel");
+  read_sizes(stride, window.stride, "stride");
+  read_sizes(dilation, window.dilation, "dilation");
+  if (const auto* word = std::get_if<std::string>(&padding)) {
+    if (*word != "same")
+      value_error("padding is {!r}: it must be an int, (top, left, bottom, right) or 'same'",
+                  *word);
+    window.same_padding = true;
+  } else {
+    read_sizes(padding, window.padding, "padding");
+  }
+  return window;
+}
+
+inline tw_clamp to_clamp(const Bounds& bounds) {
+  if (!bounds) return TW_CLAMP_INIT;
+  return {bounds->first.value_or(-INFINITY), bounds->second.value_or(INFINITY)};
+}
+
+// The index of `word` among an enumeration's names.
+inline int32_t to_choice(const std::string& word, const std::vector<std::string>& names,
+                         const char* name) {
+  const auto found = std::ranges::find(names, word);
+  if (found == names.end()) value_error("{} is {!r}: it must be one of {}", name, word, names);
+  return static_cast<int32_t>(found - names.begin());
+}
+
+}  // namespace tw::python

@@ -1,0 +1,41 @@
+// The base of Python's operators: it keeps plans, and runs them on arrays.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/client.h"
+#include "python/bindings/array.h"
+
+namespace tw::python {
+
+class Operator {
+ public:
+  explicit Operator(client::Operator op) : op_(std::move(op)) {}
+  Operator(const Operator&) = delete;
+  Operator& operator=(const Operator&) = delete;
+
+  nb::object call(nb::handle x, nb::handle out, nb::handle residual,
+                  std::optional<int64_t> threads);
+  std::shared_ptr<client::Plan> plan(nb::handle x, std::optional<int64_t> threads);
+
+  std::string algorithm = "auto";
+  tw_plan_desc options = TW_PLAN_DESC_INIT;
+
+ private:
+  struct Key {
+    tw_layout input, output, residual;
+    size_t threads;  // 0 for the default
+  };
+
+  std::shared_ptr<client::Plan> find_plan(const Key& key);
+
+  client::Operator op_;
+  std::vector<std::pair<Key, std::shared_ptr<client::Plan>>> plans_;  // the last used first
+};
+
+void bind_operator(nb::module_& module);
+
+}  // namespace tw::python

@@ -1,0 +1,45 @@
+"""CPU operators for neural-network inference, on NumPy arrays."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from . import _core
+from ._core import (
+    Conv2d,
+    FullyConnected,
+    MaxPool2d,
+    Operator,
+    Plan,
+    Reduce,
+    WinogradInput,
+    WinogradOutput,
+    WinogradWeights,
+    isa,
+    winograd_matrices,
+)
+
+__version__: str = _core.__version__
+__all__ = [
+    "Conv2d",
+    "FullyConnected",
+    "MaxPool2d",
+    "Operator",
+    "Plan",
+    "Reduce",
+    "WinogradInput",
+    "WinogradOutput",
+    "WinogradWeights",
+    "burst",
+    "isa",
+    "winograd_matrices",
+]
+
+
+@contextmanager
+def burst() -> Iterator[None]:
+    """Keeps worker threads awake between calls, so that each layer of a network starts at once."""
+    _core._begin_burst()
+    try:
+        yield
+    finally:
+        _core._end_burst()

@@ -1,0 +1,92 @@
+// Fails each allocation in turn. It replaces operator new, and so is a program of its own.
+#include <cstdlib>
+#include <new>
+
+#include "test/support/conv_case.h"
+
+namespace {
+
+// Counted only inside the library's calls, on one thread.
+bool counting = false;
+long until_failure = -1, made = 0, live = 0;
+
+void* allocate(size_t bytes) noexcept {
+  if (counting && until_failure-- == 0) return nullptr;
+  if (counting) ++made, ++live;
+  return std::malloc(bytes);
+}
+
+void release(void* block) noexcept {
+  if (counting && block != nullptr) --live;
+  std::free(block);
+}
+
+}  // namespace
+
+void* operator new(size_t bytes, const std::nothrow_t&) noexcept { return allocate(bytes); }
+void* operator new(size_t bytes) {
+  if (void* block = allocate(bytes)) return block;
+  throw std::bad_alloc();
+}
+void operator delete(void* block) noexcept { release(block); }
+void operator delete(void* block, size_t) noexcept { release(block); }
+
+namespace tw::test {
+namespace {
+
+template <class Desc>
+void test_allocations(tw_status (*create)(const Desc*, tw_operator**), const Desc& desc,
+                      const Shape& shape, const char* algorithm = nullptr) {
+  tw_plan_desc layout = plan_desc(TW_F32, shape);
+  layout.algorithm = algorithm;
+  const Tensor input(TW_F32, shape, {}, gaussian(product(shape)));
+  const client::Bytes output(1 << 20), workspace(1 << 20);
+  const tw_buffers buffers = client::buffers(input.data(), output.data());
+  for (long failure = 0;; ++failure) {
+    tw_operator* op = nullptr;
+    tw_plan* plan = nullptr;
+    until_failure = failure;
+    counting = true;
+    tw_status status = create(&desc, &op);
+    if (status == TW_OK) status = tw_plan_create(op, &layout, &plan);
+    const bool has_plan = plan != nullptr;
+    made = 0;
+    if (status == TW_OK)
+      status = tw_plan_run(plan, &buffers, workspace.data(), workspace.size(), nullptr);
+    tw_operator_destroy(op);
+    tw_plan_destroy(plan);
+    counting = false;
+
+    ASSERT_EQ(live, 0) << "after failing allocation " << failure;
+    ASSERT_EQ(made, 0) << "a run allocated";
+    if (until_failure >= 0) {
+      EXPECT_EQ(status, TW_OK) << tw_last_error();
+      EXPECT_GT(failure, 1);
+      return;
+    }
+    ASSERT_EQ(status, TW_OUT_OF_MEMORY);
+    ASSERT_FALSE(has_plan);
+    ASSERT_TRUE(std::string(tw_last_error()).starts_with("out of memory"));
+  }
+}
+
+TEST(Allocation, Convolution) {
+  const std::vector<float> weights = floats(gaussian(size_t{16} * 16 * 9));
+  tw_conv2d_desc desc = TW_CONV2D_DESC_INIT;
+  desc.window.kernel[0] = desc.window.kernel[1] = 3;
+  desc.input_channels = desc.output_channels = 16;
+  desc.weights = weights.data();
+  test_allocations(tw_conv2d_create, desc, {1, 9, 9, 16}, "direct");
+  test_allocations(tw_conv2d_create, desc, {1, 9, 9, 16}, "winograd");
+  desc.groups = 8;
+  test_allocations(tw_conv2d_create, desc, {1, 9, 9, 16});
+}
+
+TEST(Allocation, OtherOperators) {
+  test_allocations(tw_max_pool2d_create, tw_max_pool2d_desc TW_MAX_POOL2D_DESC_INIT, {1, 4, 4, 3});
+  test_allocations(tw_winograd_input_create, tw_winograd_input_desc TW_WINOGRAD_INPUT_DESC_INIT,
+                   {1, 4, 4, 3});
+}
+
+}  // namespace
+}  // namespace tw::test

@@ -1,0 +1,171 @@
+// Values are small integers, so every order of summation gives the exact result.
+#include "test/support/kernel_test.h"
+
+namespace tw::test {
+namespace {
+
+size_t round_up(size_t n, size_t step) { return (n + step - 1) / step * step; }
+
+Values pack(const Values& matrix, size_t rows, size_t columns, size_t panel, size_t step) {
+  Values packed;
+  for (size_t first = 0; first < columns; first += panel) {
+    for (size_t row = 0; row < rows; ++row) {
+      for (size_t j = first; j < std::min(first + panel, round_up(columns, step)); ++j) {
+        packed.push_back(j < columns ? matrix[row * columns + j] : 0);
+      }
+    }
+  }
+  return packed;
+}
+
+class IgemmTester {
+ public:
+  IgemmTester& rows(size_t count) { return rows_ = count, *this; }
+  IgemmTester& columns(size_t count) { return columns_ = count, *this; }
+  IgemmTester& taps(size_t count) { return taps_ = count, *this; }
+  IgemmTester& depth(size_t count) { return depth_ = count, *this; }
+  IgemmTester& with_nan() { return nan_ = true, *this; }
+
+  void test(const IgemmKernel& kernel) const {
+    SCOPED_TRACE(testing::Message()
+                 << rows_ << "x" << columns_ << ", " << taps_ << " taps of " << depth_);
+    const size_t first_row = pick(0, 2), panel_rows = first_row + taps_ * depth_ + pick(0, 1);
+    const size_t padded = round_up(columns_, kernel.lanes);
+    Values a = integers(taps_ * rows_ * depth_, -3, 3);
+    if (nan_) a[pick(0, a.size() - 1)] = NAN;
+    const Values b = integers(panel_rows * columns_, -3, 3),
+                 start = integers(rows_ * padded, -9, 9);
+    const Values bias = integers(padded, -9, 9), residual = integers(rows_ * columns_, -9, 9);
+    const Values packed = pack(b, panel_rows, columns_, kernel.panel_columns, kernel.column_step);
+    const Tensor a_data(TW_F32, {taps_, rows_, depth_}, random_gaps(2), a),
+        b_data(TW_F32, {packed.size()}, {}, packed);
+    const Tensor start_data(TW_F32, {rows_, padded}, {}, start),
+        bias_data(TW_F32, {padded}, {}, bias);
+    const Tensor residual_data(TW_F32, {rows_, columns_}, random_gaps(1), residual);
+    const Tensor out(TW_F32, {rows_, columns_}, random_gaps(1));
+
+    std::vector<const float*> a_rows(taps_ * kMaxTileRows), residual_rows;
+    std::vector<float*> out_rows;
+    for (size_t i = 0; i < rows_; ++i) {
+      for (size_t tap = 0; tap < taps_; ++tap) {
+        a_rows[tap * kMaxTileRows + i] =
+            a_data.data() + (tap * a_data.stride(0) + i * a_data.stride(1)) / 4;
+      }
+      residual_rows.push_back(residual_data.data() + i * residual_data.stride(0) / 4);
+      out_rows.push_back(out.data() + i * out.stride(0) / 4);
+    }
+    const IgemmArgs args = {rows_,
+                            columns_,
+                            taps_,
+                            depth_,
+                            a_rows.data(),
+                            {b_data.data(), panel_rows, first_row},
+                            chance(0.5) ? start_data.data() : nullptr,
+                            padded,
+                            chance(0.5) ? bias_data.data() : nullptr,
+                            chance(0.5) ? residual_rows.data() : nullptr,
+                            out_rows.data(),
+                            random_clamp(),
+                            4096,
+                            16};
+    kernel.run(args);
+
+    Values expected;
+    for (size_t i = 0; i < rows_; ++i) {
+      for (size_t j = 0; j < columns_; ++j) {
+        double sum = args.start != nullptr ? start[i * padded + j] : 0;
+        for (size_t k = 0; k < taps_ * depth_; ++k) {
+          sum +=
+              a[(k / depth_ * rows_ + i) * depth_ + k % depth_] * b[(first_row + k) * columns_ + j];
+        }
+        sum += args.bias != nullptr ? bias[j] : 0;
+        sum += args.residual != nullptr ? residual[i * columns_ + j] : 0;
+        expected.push_back(clamped(sum, args.clamp));
+      }
+    }
+    ASSERT_TRUE(near(out.values(), expected));
+  }
+
+ private:
+  size_t rows_ = 1, columns_ = 1, taps_ = 1, depth_ = 1;
+  bool nan_ = false;
+};
+
+TW_KERNEL_SUITE(Igemm, IgemmKernel);
+
+TEST_P(Igemm, EveryTileAndTail) {
+  for (size_t rows = 1; rows <= kernel().max_rows; ++rows) {
+    for (size_t columns = 1; columns <= std::max(kernel().panel_columns, size_t{8}) + 1;
+         ++columns) {
+      IgemmTester().rows(rows).columns(columns).taps(pick(1, 3)).depth(pick(1, 5)).test(kernel());
+    }
+  }
+}
+
+TEST_P(Igemm, EveryDepthAcrossPanels) {
+  for (size_t depth = 1; depth <= 2 * kernel().lanes + 1; ++depth) {
+    IgemmTester()
+        .rows(pick(1, kernel().max_rows))
+        .columns(2 * kernel().panel_columns + depth)
+        .taps(2)
+        .depth(depth)
+        .test(kernel());
+  }
+}
+
+TEST_P(Igemm, NoTapsLeavesTheBias) { IgemmTester().rows(2).columns(5).taps(0).test(kernel()); }
+
+TEST_P(Igemm, NanPassesTheClamp) {
+  for (int i = 0; i < 12; ++i) IgemmTester().rows(3).columns(21).depth(4).with_nan().test(kernel());
+}
+
+void test_batch(const BatchGemmKernel& kernel, size_t rows, size_t columns, size_t depth) {
+  SCOPED_TRACE(testing::Message() << rows << "x" << columns << " of " << depth);
+  const size_t planes = pick(1, 3), first_row = pick(0, 2), plane_rows = first_row + depth;
+  const Values a = integers(planes * rows * depth, -3, 3),
+               b = integers(planes * plane_rows * columns, -3, 3);
+  const Values packed = pack(b, planes * plane_rows, columns, kernel.panel_columns, kernel.lanes);
+  Values expected = integers(planes * rows * columns, -9, 9);
+  const Tensor a_data(TW_F32, {planes, rows, depth}, random_gaps(2), a),
+      b_data(TW_F32, {packed.size()}, {}, packed);
+  const Tensor c(TW_F32, {planes, rows, columns}, random_gaps(2), expected);
+  const bool accumulate = chance(0.5);
+  kernel.run({planes,
+              rows,
+              columns,
+              depth,
+              pick(1, 12),
+              accumulate,
+              a_data.data(),
+              a_data.stride(1) / 4,
+              a_data.stride(0) / 4,
+              {b_data.data(), planes * plane_rows, first_row},
+              plane_rows,
+              c.data(),
+              c.stride(1) / 4,
+              c.stride(0) / 4});
+
+  for (size_t row = 0; row < planes * rows; ++row) {
+    for (size_t j = 0; j < columns; ++j) {
+      double& sum = expected[row * columns + j];
+      if (!accumulate) sum = 0;
+      for (size_t k = 0; k < depth; ++k)
+        sum += a[row * depth + k] * b[(row / rows * plane_rows + first_row + k) * columns + j];
+    }
+  }
+  ASSERT_TRUE(near(c.values(), expected));
+}
+
+TW_KERNEL_SUITE(BatchGemm, BatchGemmKernel);
+
+TEST_P(BatchGemm, EveryTile) {
+  for (size_t rows = 1; rows <= 3 * kernel().max_rows + 1; ++rows) {
+    for (size_t columns = kernel().lanes; columns <= 2 * kernel().panel_columns;
+         columns += kernel().lanes) {
+      test_batch(kernel(), rows, columns, pick(1, 19));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tw::test

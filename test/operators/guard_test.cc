@@ -1,0 +1,116 @@
+// A bad value may disturb only the outputs whose window holds it.
+#include <cmath>
+
+#include "test/support/conv_case.h"
+
+namespace tw::test {
+namespace {
+
+void expect_local_errors(const ConvCase& conv, size_t most_algorithms = SIZE_MAX) {
+  SCOPED_TRACE(conv);
+  const client::Operator op = conv.create();
+  std::vector<std::string> algorithms = conv.algorithms(op);
+  ASSERT_GT(algorithms.size(), 1);
+  std::shuffle(algorithms.begin(), algorithms.end(), rng());
+  algorithms.resize(std::min(algorithms.size(), most_algorithms));
+  const ConvCase::Exact exact = conv.exact();
+  for (const std::string& algorithm : algorithms) {
+    ASSERT_TRUE(near(conv.run(op, algorithm).values, exact.values, exact.local_bounds))
+        << algorithm;
+  }
+}
+
+ConvCase random_geometry() {
+  const size_t kernel = pick_from<size_t>({3, 3, 5, 7}), stride = pick(1, 2), groups = pick(1, 2);
+  ConvCase conv = ConvCase()
+                      .image(1, pick(13, 24), pick(13, 24))
+                      .grouped(groups)
+                      .kernel(kernel, kernel)
+                      .stride(stride);
+  conv.channels(groups * pick_from<size_t>({2, 3, 8}), groups * 16)
+      .padding(pick(0, kernel))
+      .dilation(stride == 1 ? pick(1, 2) : 1);
+  conv.randomize().bias = gaussian(conv.outputs);
+  if (chance(0.5)) conv.residual = gaussian(product(conv.output_shape()));
+  return conv;
+}
+
+TEST(Guard, OneOutlierAmongOnes) {
+  for (const size_t outputs : {1, 16}) {
+    for (const double outlier : {double{INFINITY}, 1e8}) {
+      ConvCase conv = ConvCase().image(1, 6, 6).channels(1, outputs).kernel(3, 3).fill(1, 1);
+      conv.x[7] = outlier;
+      const Values y = conv.run(conv.create(), outputs == 1 ? "auto" : "winograd-4x4").values;
+      for (size_t i = 0; i < 16; ++i) {
+        const bool holds_it = i / 4 < 2 && i % 4 < 2;
+        EXPECT_TRUE(near({y[i * outputs]}, {holds_it ? outlier + 8 : 9}, holds_it ? 9e4 : 9e-4))
+            << i;
+      }
+    }
+  }
+}
+
+TEST(Guard, ScatteredOutliers) {
+  for (int i = 0; i < 30; ++i) {
+    ConvCase conv = random_geometry();
+    for (size_t count = pick(1, 4); count != 0; --count) {
+      conv.x[pick(0, conv.x.size() - 1)] =
+          pick_from<float>({NAN, INFINITY, -INFINITY, 1e30F, -1e12F, 1e5F, 3e3F});
+    }
+    expect_local_errors(conv, 3);
+  }
+}
+
+TEST(Guard, BlackAndFaintRegions) {
+  for (int i = 0; i < 30; ++i) {
+    ConvCase conv = random_geometry();
+    const size_t top = pick(0, conv.height), left = pick(0, conv.width);
+    const double scale = pick_from({0.0, 0.0, 0x1p-12, 0x1p-30}),
+                 overall = pick_from({1.0, 1.0, 0x1p-70});
+    for (size_t j = 0; j < conv.x.size(); ++j) {
+      const size_t pixel = j / conv.inputs;
+      conv.x[j] *= overall * (pixel / conv.width < top || pixel % conv.width < left ? scale : 1);
+    }
+    expect_local_errors(conv, 3);
+  }
+}
+
+// Errors are largest just below the size at which the guard fires, and when few weights matter or
+// all channels round alike.
+TEST(LargeGuard, OutliersOfEverySize) {
+  for (int i = 0; i < 48; ++i) {
+    const size_t kernel = pick_from<size_t>({3, 3, 5});
+    ConvCase conv = ConvCase()
+                        .image(1, 24, 24)
+                        .channels(pick_from<size_t>({1, 2, 16}), 16)
+                        .kernel(kernel, kernel)
+                        .randomize();
+    std::ranges::fill(conv.x, 1.0F / 3);
+    for (size_t j = 0; i % 3 != 0 && j < conv.weights.size(); ++j) {
+      const size_t depth = conv.weight_count() / conv.outputs;
+      if (i % 3 == 1) conv.weights[j] = conv.weights[j - j % conv.inputs];
+      if (i % 3 == 2 && j % depth != j / depth % depth) conv.weights[j] *= 0x1p-12;
+    }
+    const auto outlier = static_cast<float>(std::pow(2, 1 + i / 4.0) / 3);
+    for (int count = 0; count < 6; ++count)
+      std::fill_n(&conv.x[pick(0, 24 * 24 - 1) * conv.inputs], conv.inputs, outlier);
+    expect_local_errors(conv);
+  }
+}
+
+TEST(Guard, WildWeightsTakeTheDirectPath) {
+  for (const float wild : {NAN, INFINITY, 1e37F}) {
+    ConvCase conv = ConvCase().image(1, 16, 16).channels(16, 16).kernel(3, 3).randomize();
+    conv.x = integers(conv.x.size(), 1, 3);
+    conv.weights[5] = wild;
+    const client::Operator op = conv.create();
+    const Result result = conv.run(op);
+    const ConvCase::Exact exact = conv.exact();
+    EXPECT_EQ(result.algorithm, "direct");
+    EXPECT_TRUE(near(result.values, exact.values, exact.local_bounds));
+    EXPECT_UNSUPPORTED("not finite", conv.run(op, "winograd"));
+  }
+}
+
+}  // namespace
+}  // namespace tw::test

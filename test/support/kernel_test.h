@@ -1,0 +1,41 @@
+// Makes a test of each row of the kernel table.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "src/dispatch/machine.h"
+#include "test/support/tensor.h"
+
+namespace tw::test {
+
+template <class Kernel>
+class KernelTest : public testing::TestWithParam<const Kernel*> {
+ protected:
+  void SetUp() override {
+    if (!includes(machine().isa, kernel().isa)) GTEST_SKIP() << "needs " << isa_name(kernel().isa);
+  }
+
+  static const Kernel& kernel() { return *KernelTest::GetParam(); }
+};
+
+// No bounds, one, or both, for sums of small integers.
+inline Clamp random_clamp() {
+  return {chance(0.5) ? -kInfinity : -7, chance(0.5) ? kInfinity : 11};
+}
+
+inline double clamped(double value, Clamp clamp) {
+  return std::isnan(value) ? value : std::clamp<double>(value, clamp.min, clamp.max);
+}
+
+}  // namespace tw::test
+
+// TEST_P(Suite, ...) then runs once for each kernel of this kind.
+#define TW_KERNEL_SUITE(Suite, Kernel)                                                 \
+  using Suite = KernelTest<Kernel>;                                                    \
+  INSTANTIATE_TEST_SUITE_P(                                                            \
+      Kernels, Suite,                                                                  \
+      testing::ValuesIn(kernel_table<Kernel>().begin(), kernel_table<Kernel>().end()), \
+      [](const auto& row) { return std::string(row.param->name); })

@@ -1,0 +1,66 @@
+#include "test/support/run.h"
+
+#include <cstring>
+#include <utility>
+
+#include "src/operators/operator.h"
+
+namespace tw::test {
+
+tw_plan_desc plan_desc(tw_type type, const Shape& shape) {
+  tw_plan_desc desc = TW_PLAN_DESC_INIT;
+  desc.input = client::dense(type, shape);
+  return desc;
+}
+
+Result run(const client::Operator& op, const Tensor& input, const RunOptions& options) {
+  static const client::ThreadPool pool = client::create_pool(3);
+  tw_plan_desc desc = TW_PLAN_DESC_INIT;
+  desc.input = input.layout();
+  desc.algorithm = options.algorithm.c_str();
+  const client::Plan dense(op, desc);
+  Result result = {client::shape(dense.info().output), {}, dense.info().algorithm};
+
+  for (const size_t threads : {size_t{1}, pick(2, 5)}) {
+    Tensor output(dense.info().output.type, result.shape, options.output_gaps);
+    const Tensor* residual = options.residual;
+    if (options.in_place) {
+      output.assign(residual->values());
+      residual = &output;
+    }
+    desc.max_threads = threads;
+    desc.output = output.layout();
+    if (residual != nullptr) desc.residual = residual->layout();
+    // Test problems are small, and would otherwise all stay on one thread.
+    const double usual = std::exchange(slots_per_thread, 1);
+    const client::Plan plan(op, desc);
+    slots_per_thread = usual;
+
+    const GuardedBytes workspace(plan.info().workspace_bytes + pick(0, 63));
+    plan.run(client::buffers(input.data(), output.data(),
+                             residual != nullptr ? residual->data() : nullptr),
+             workspace.data() + workspace.size() - plan.info().workspace_bytes,
+             tw_thread_pool_executor(pool.get()));
+    EXPECT_EQ(plan.info().algorithm, result.algorithm);
+    if (threads == 1) {
+      result.values = output.values();
+    } else {
+      EXPECT_TRUE(near(output.values(), result.values)) << "on " << threads << " threads";
+    }
+  }
+  return result;
+}
+
+testing::AssertionResult fails(tw_status status, const std::string& words,
+                               const std::function<void()>& call) {
+  try {
+    call();
+  } catch (const client::Error& error) {
+    if (error.status == status && std::strstr(error.what(), words.c_str()) != nullptr)
+      return testing::AssertionSuccess();
+    return testing::AssertionFailure() << "status " << error.status << ": " << error.what();
+  }
+  return testing::AssertionFailure() << "it succeeded";
+}
+
+}  // namespace tw::test
