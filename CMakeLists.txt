@@ -49,6 +49,7 @@ target_link_libraries(tilewright_internal INTERFACE tilewright_static)
 
 if(TILEWRIGHT_BUILD_TOOLS)
   add_subdirectory(bench)
+  add_subdirectory(examples)
 endif()
 if(TILEWRIGHT_BUILD_PYTHON)
   add_subdirectory(python)

@@ -14,7 +14,9 @@ size_t threads_for(double slots, size_t max_threads) {
 
 double streaming_slots(double bytes) {
   if (bytes <= machine().l2_bytes) return bytes / 24;
-  return bytes / (bytes <= machine().l3_bytes ? 14 : 5);
+  // Other data and other cores have their share of L3, so the rate falls well before it is full.
+  const double cached = std::clamp(1.3 - 1.1 * bytes / (machine().l3_bytes + 1), 0.0, 1.0);
+  return bytes / (kMemoryBytesPerSlot + cached * (12.6 - kMemoryBytesPerSlot));
 }
 
 Clamp check_clamp(const tw_clamp& clamp) {

@@ -56,6 +56,8 @@ size_t threads_for(double slots, size_t max_threads);
 // change it, to split small problems.
 inline double slots_per_thread = 150'000;
 
+inline constexpr double kMemoryBytesPerSlot = 5.3;
+
 // The slots that moving these bytes takes, from the level of cache that they fit in.
 double streaming_slots(double bytes);
 

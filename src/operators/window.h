@@ -46,6 +46,10 @@ void check_window(const tw_window& window);
 // Slides a checked window over dimension 0 (height) or 1 (width).
 Axis slide(const tw_window& window, size_t dimension, size_t length, bool ceil_mode = false);
 
+struct Pixel {
+  size_t n, y, x;
+};
+
 // Strides in bytes.
 struct ImageStrides {
   size_t image = 0, row = 0, pixel = 0;

@@ -30,6 +30,7 @@ struct Range {
   size_t begin, end;
 
   size_t size() const { return end - begin; }
+  bool contains(size_t i) const { return i - begin < size(); }
   bool empty() const { return begin == end; }
 };
 
@@ -47,6 +48,8 @@ class Split {
 
   size_t parts() const { return parts_; }
   size_t largest() const { return short_size_ + (long_parts_ != 0 ? 1 : 0); }
+  // The end of the parts that are as long as this one.
+  size_t end_of_equals(size_t part) const { return part < long_parts_ ? long_parts_ : parts_; }
   Range operator[](size_t part) const { return {start(part), start(part + 1)}; }
 
  private:

@@ -4,86 +4,145 @@
 namespace tw::test {
 namespace {
 
-class DepthwiseTester {
- public:
-  DepthwiseTester& outputs(size_t count) { return outputs_ = count, *this; }
-  DepthwiseTester& channels(size_t count) { return channels_ = count, *this; }
-
-  void test(const DepthwiseKernel& kernel) const {
-    SCOPED_TRACE(testing::Message() << outputs_ << " outputs of " << channels_ << " channels");
-    const size_t lanes = kernel.lanes, vectors = (channels_ + lanes - 1) / lanes;
-    const size_t row_count = pick(0, 4), columns = (outputs_ - 1) * kernel.stride + kernel.taps;
-    const size_t weight_count = row_count * kernel.taps;
-
-    std::vector<LaneSources> sources(vectors);
-    std::vector<size_t> source(channels_);
-    for (size_t c = 0; c < channels_; ++c) {
-      LaneSources& vector = sources[c / lanes];
-      if (c % lanes == 0) {
-        vector.channels = pick(1, std::min(lanes, channels_));
-        vector.first_channel = pick(0, channels_ - vector.channels);
+// Channel vectors, a partial one first, with their weights and bias.
+struct Channels {
+  Channels(size_t lane_count, size_t channels, size_t weights_each, bool permuted)
+      : lanes(lane_count), weight_count(weights_each), span(std::min(lanes, channels)) {
+    for (size_t c = 0, count = (channels - 1) % lanes + 1; c < channels;
+         c += count, count = lanes) {
+      ChannelVector vector = {c, count, permuted ? pick(0, channels - span) : c, {}};
+      for (size_t i = 0; i < count; ++i) {
+        vector.lanes[i] = static_cast<int32_t>(permuted ? pick(0, span - 1) : i);
+        source.push_back(vector.first_input + vector.lanes[i]);
+        first_weight.push_back(vectors.size() * (weight_count + 1) * lanes + i);
       }
-      vector.lanes[c % lanes] = static_cast<int32_t>(pick(0, vector.channels - 1));
-      source[c] = kernel.permutes ? vector.first_channel + vector.lanes[c % lanes] : c;
+      vectors.push_back(vector);
     }
-    const Values x = integers(row_count * columns * channels_, -3, 3),
-                 w = integers(vectors * weight_count * lanes, -3, 3);
-    const Values bias = integers(vectors * lanes, -9, 9),
-                 residual = integers(outputs_ * channels_, -9, 9);
-    const Tensor x_data(TW_F32, {row_count, columns, channels_}, random_gaps(2), x),
-        w_data(TW_F32, {w.size()}, {}, w);
-    const Tensor bias_data(TW_F32, {bias.size()}, {}, bias);
-    const Tensor residual_data(TW_F32, {outputs_, channels_}, random_gaps(1), residual);
-    const Tensor out(TW_F32, {outputs_, channels_}, random_gaps(1));
-    std::vector<DepthwiseRow> rows;
-    for (size_t r = 0; r < row_count; ++r) {
-      const uint32_t all = (1U << columns) - 1;
-      rows.push_back({x_data.data() + r * x_data.stride(0) / 4, r * kernel.taps,
-                      chance(0.5) ? all : static_cast<uint32_t>(pick(0, all))});
-    }
-    const DepthwiseArgs args = {outputs_,
-                                channels_,
-                                rows.data(),
-                                row_count,
-                                x_data.stride(1),
-                                sources.data(),
-                                w_data.data(),
-                                weight_count,
-                                bias_data.data(),
-                                chance(0.5) ? residual_data.data() : nullptr,
-                                residual_data.stride(0),
-                                out.data(),
-                                out.stride(0),
-                                random_clamp()};
-    kernel.run(args);
-
-    Values expected;
-    for (size_t i = 0; i < outputs_; ++i) {
-      for (size_t c = 0; c < channels_; ++c) {
-        double sum = bias[c] + (args.residual != nullptr ? residual[i * channels_ + c] : 0);
-        for (size_t k = 0; k < weight_count; ++k) {
-          const size_t r = k / kernel.taps, column = i * kernel.stride + k % kernel.taps;
-          if ((rows[r].live_columns >> column & 1) == 0) continue;
-          sum += x[(r * columns + column) * channels_ + source[c]] *
-                 w[(c / lanes * weight_count + k) * lanes + c % lanes];
-        }
-        expected.push_back(clamped(sum, args.clamp));
-      }
-    }
-    ASSERT_TRUE(near(out.values(), expected));
+    weights = integers(vectors.size() * (weight_count + 1) * lanes, -3, 3);
   }
 
- private:
-  size_t outputs_ = 1, channels_ = 1;
+  double weight(size_t channel, size_t index) const {
+    return weights[first_weight[channel] + index * lanes];
+  }
+  double bias(size_t channel) const { return weight(channel, weight_count); }
+
+  size_t lanes, weight_count, span;
+  std::vector<ChannelVector> vectors;
+  Shape source, first_weight;  // of each channel
+  Values weights;
 };
+
+void test_strips(const DepthwiseKernel& kernel, size_t outputs, size_t channels) {
+  SCOPED_TRACE(testing::Message() << outputs << " outputs of " << channels << " channels");
+  const size_t strips = pick(1, 2), row_count = pick(0, 4), total = strips * outputs;
+  const size_t columns =
+      ((strips - 1) * outputs + kernel.max_outputs - 1) * kernel.stride + kernel.taps;
+  const Channels lanes(kernel.lanes, channels, row_count * kernel.taps, kernel.permutes);
+  const Values x = integers(row_count * columns * channels, -3, 3),
+               added = integers(total * channels, -9, 9);
+  const Tensor input(TW_F32, {row_count, columns, channels}, random_gaps(2), x);
+  const Tensor weights(TW_F32, {lanes.weights.size()}, {}, lanes.weights);
+  const Tensor residual(TW_F32, {total, channels}, random_gaps(1), added),
+      out(TW_F32, {total, channels}, random_gaps(1));
+  std::vector<DepthwiseRow> rows;
+  for (size_t r = 0; r < row_count; ++r) {
+    rows.push_back({r * kernel.taps, chance(0.5) ? input.data() : nullptr, {}});
+    for (size_t j = 0; j < std::min(columns, kMaxStripColumns); ++j) {
+      rows[r].columns[j] = input.data() + (r * input.stride(0) + j * input.stride(1)) / 4;
+    }
+  }
+  const DepthwiseArgs args = {outputs,
+                              strips,
+                              outputs * kernel.stride * input.stride(1),
+                              rows.data(),
+                              row_count,
+                              lanes.vectors.data(),
+                              lanes.vectors.size(),
+                              lanes.span,
+                              lanes.span,
+                              weights.data(),
+                              lanes.weight_count,
+                              chance(0.5) ? residual.data() : nullptr,
+                              residual.stride(0),
+                              out.data(),
+                              out.stride(0),
+                              random_clamp()};
+  kernel.run(args);
+
+  Values expected;
+  for (size_t i = 0; i < total * channels; ++i) {
+    const size_t c = i % channels;
+    double sum = lanes.bias(c) + (args.residual != nullptr ? added[i] : 0);
+    for (size_t k = 0; k < lanes.weight_count; ++k) {
+      const size_t column = i / channels * kernel.stride + k % kernel.taps;
+      sum +=
+          x[(k / kernel.taps * columns + column) * channels + lanes.source[c]] * lanes.weight(c, k);
+    }
+    expected.push_back(clamped(sum, args.clamp));
+  }
+  ASSERT_TRUE(near(out.values(), expected));
+}
 
 TW_KERNEL_SUITE(Depthwise, DepthwiseKernel);
 
 TEST_P(Depthwise, EveryWidthAndTail) {
   for (size_t outputs = 1; outputs <= kernel().max_outputs; ++outputs) {
-    for (size_t channels = 1; channels <= 2 * kernel().lanes + 1; ++channels) {
-      DepthwiseTester().outputs(outputs).channels(channels).test(kernel());
+    for (size_t channels = 1; channels <= 2 * kernel().lanes + 1; ++channels)
+      test_strips(kernel(), outputs, channels);
+  }
+}
+
+void test_slide(const SlideKernel& kernel, size_t outputs, size_t channels) {
+  SCOPED_TRACE(testing::Message() << outputs << " outputs of " << channels << " channels");
+  const size_t rows = pick(1, 2), first_live = pick(0, 2),
+               live = outputs + 2 - first_live - pick(0, std::min<size_t>(outputs, 2));
+  const Channels lanes(kernel.lanes, channels, 9, false);
+  const Values x = integers(4 * live * channels, -3, 3),
+               added = integers(rows * outputs * channels, -9, 9);
+  const Tensor input(TW_F32, {4, live, channels}, random_gaps(2), x),
+      weights(TW_F32, {lanes.weights.size()}, {}, lanes.weights);
+  const Tensor residual(TW_F32, {rows, outputs, channels}, random_gaps(2), added),
+      out(TW_F32, {rows, outputs, channels}, random_gaps(2));
+  SlideArgs args = {outputs,
+                    rows,
+                    {},
+                    first_live,
+                    live,
+                    {input.data(), input.data()},
+                    lanes.vectors.data(),
+                    lanes.vectors.size(),
+                    weights.data(),
+                    chance(0.5) ? residual.data() : nullptr,
+                    residual.stride(1),
+                    residual.stride(0),
+                    out.data(),
+                    out.stride(1),
+                    out.stride(0),
+                    random_clamp()};
+  for (size_t r = 0; r < 4; ++r)
+    args.rows[r] = {input.data() + r * input.stride(0) / 4, input.stride(1)};
+  kernel.run(args);
+
+  Values expected;
+  for (size_t i = 0; i < added.size(); ++i) {
+    const size_t c = i % channels, pixel = i / channels;
+    double sum = lanes.bias(c) + (args.residual != nullptr ? added[i] : 0);
+    for (size_t k = 0; k < 9; ++k) {
+      const size_t column = pixel % outputs + k % 3 - first_live;
+      if (column < live)
+        sum += x[((pixel / outputs + k / 3) * live + column) * channels + c] * lanes.weight(c, k);
     }
+    expected.push_back(clamped(sum, args.clamp));
+  }
+  ASSERT_TRUE(near(out.values(), expected));
+}
+
+TW_KERNEL_SUITE(Slide, SlideKernel);
+
+TEST_P(Slide, EveryWidthAndTail) {
+  for (size_t outputs = 1; outputs <= 8; ++outputs) {
+    for (size_t channels = kernel().lanes; channels <= 2 * kernel().lanes; ++channels)
+      test_slide(kernel(), outputs, channels);
   }
 }
 

@@ -66,8 +66,8 @@ class IgemmTester {
                             chance(0.5) ? residual_rows.data() : nullptr,
                             out_rows.data(),
                             random_clamp(),
-                            4096,
-                            16};
+                            {4096, 16, a_data.data(), 64},
+                            {}};
     kernel.run(args);
 
     Values expected;
@@ -111,6 +111,45 @@ TEST_P(Igemm, EveryDepthAcrossPanels) {
         .depth(depth)
         .test(kernel());
   }
+}
+
+TEST_P(Igemm, RepeatedTilesMoveEveryOperand) {
+  const size_t tiles = 3, depth = 5, columns = kernel().panel_columns + 3,
+               padded = round_up(columns, kernel().lanes);
+  const Values a = integers(tiles * depth, -3, 3), bias = integers(tiles * padded, -9, 9);
+  Values b, expected = integers(tiles * columns, -9, 9);
+  const Tensor residual(TW_F32, {tiles, columns}, {3}, expected),
+      out(TW_F32, {tiles, columns}, {1});
+  for (size_t tile = 0; tile < tiles; ++tile) {
+    const Values matrix = integers(depth * columns, -3, 3);
+    for (const double value :
+         pack(matrix, depth, columns, kernel().panel_columns, kernel().column_step))
+      b.push_back(value);
+    for (size_t j = 0; j < columns; ++j) {
+      expected[tile * columns + j] += bias[tile * padded + j];
+      for (size_t k = 0; k < depth; ++k)
+        expected[tile * columns + j] += a[tile * depth + k] * matrix[k * columns + j];
+    }
+  }
+  const Tensor a_data(TW_F32, {a.size()}, {}, a), b_data(TW_F32, {b.size()}, {}, b),
+      bias_data(TW_F32, {bias.size()}, {}, bias);
+  const float *a_rows[kMaxTileRows] = {a_data.data()}, *residual_row = residual.data();
+  float* out_row = out.data();
+  kernel().run({1,
+                columns,
+                1,
+                depth,
+                a_rows,
+                {b_data.data(), depth, 0},
+                nullptr,
+                0,
+                bias_data.data(),
+                &residual_row,
+                &out_row,
+                kNoClamp,
+                {},
+                {tiles, depth, b.size() / tiles, padded, columns + 3, columns + 1}});
+  EXPECT_EQ(out.values(), expected);
 }
 
 TEST_P(Igemm, NoTapsLeavesTheBias) { IgemmTester().rows(2).columns(5).taps(0).test(kernel()); }

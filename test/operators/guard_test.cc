@@ -98,6 +98,27 @@ TEST(LargeGuard, OutliersOfEverySize) {
   }
 }
 
+// Adding one value over and over rounds the same way each time.
+TEST(LargeGuard, ManyEqualChannels) {
+  for (int i = 0; i < 12; ++i) {
+    const auto weight = static_cast<float>(std::abs(gaussian(1)[0]));
+    ConvCase conv =
+        ConvCase().image(1, 14, 14).channels(256, 16).kernel(3, 3).fill(1.0F / 3, weight);
+    const auto outlier = static_cast<float>(std::pow(1.7, i + 1));
+    for (int count = 0; count < 4; ++count)
+      std::fill_n(&conv.x[pick(0, 14 * 14 - 1) * 256], 256, outlier);
+    expect_local_errors(conv);
+  }
+}
+
+TEST(LargeGuard, ALongSumOfEqualProducts) {
+  for (const float weight : {0.1F, 0.7F, 1.0F / 3}) {
+    ConvCase conv = ConvCase().image(1, 6, 6).channels(2000, 16).kernel(5, 5).fill(1, weight);
+    conv.x[0] = NAN;  // so that Winograd hands its outputs to the direct path
+    expect_local_errors(conv);
+  }
+}
+
 TEST(Guard, WildWeightsTakeTheDirectPath) {
   for (const float wild : {NAN, INFINITY, 1e37F}) {
     ConvCase conv = ConvCase().image(1, 16, 16).channels(16, 16).kernel(3, 3).randomize();

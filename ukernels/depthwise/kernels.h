@@ -5,30 +5,39 @@
 
 namespace tw {
 
+inline constexpr size_t kMaxStripColumns = 20;
+
 // One row of taps sliding along one row of input. Output i takes tap t from column
 // i * stride + t, for the kernel's own stride and taps.
 struct DepthwiseRow {
-  const float* x;         // column 0, which may lie in the padding
-  size_t first_weight;    // in vectors, within a channel vector's weights
-  uint32_t live_columns;  // a bit for each; the others are skipped, and not read
+  size_t first_weight;  // in vectors, within a channel vector's weights
+  const float* ahead;   // optional: prefetched in order, at the rate that a dense row is read
+  // Channel 0 of each column under a strip of max_outputs. Those past a shorter one may be read
+  // too.
+  const float* columns[kMaxStripColumns];
 };
 
-// Where a vector of output channels finds its inputs, when they are not the same channels.
-struct LaneSources {
-  size_t first_channel, channels;
-  int32_t lanes[kMaxLanes];  // counted from first_channel
+// A vector of output channels, and the inputs that it loads.
+struct ChannelVector {
+  size_t first_output, outputs;  // it stores this many lanes
+  size_t first_input;
+  int32_t lanes[kMaxLanes];  // each lane's input, counted from first_input, if the kernel permutes
 };
 
-// A strip of outputs along a row: clamp(the sum over `rows` + bias + residual). Strides are bytes.
+// Strips of outputs along a row: clamp(the sum over `rows` + bias + residual). Strides are in
+// bytes.
 struct DepthwiseArgs {
-  size_t outputs, channels;
+  size_t outputs;               // in each strip
+  size_t strips, strip_stride;  // each reads this far past the columns of the one before
   const DepthwiseRow* rows;
   size_t row_count;
-  size_t x_stride;
-  const LaneSources* sources;  // one for each vector of channels, if the kernel permutes
-  const float* weights;        // [channel vector][weight_count][lanes]
+  const ChannelVector* vectors;
+  size_t vector_count;
+  // The channels that may be loaded from first_input, and from first_output of the residual. Masked
+  // loads are slow on some CPUs, so vectors should overlap if that makes both a whole vector.
+  size_t input_lanes, residual_lanes;
+  const float* weights;  // [vector][weight_count, then the bias][lane]
   size_t weight_count;
-  const float* bias;      // readable to a whole vector
   const float* residual;  // optional
   size_t residual_stride;
   float* out;
@@ -40,6 +49,32 @@ struct DepthwiseKernel : KernelInfo {
   size_t taps, stride, max_outputs;
   bool permutes;
   void (*run)(const DepthwiseArgs&);
+};
+
+// Two adjacent rows of a 3x3 depthwise convolution of stride 1, with at least a vector of channels.
+// The fields are those of DepthwiseArgs.
+struct SlideArgs {
+  struct Row {
+    const float* x;  // the first live column
+    size_t stride;   // 0 serves a row of zeros
+  };
+
+  size_t outputs, output_rows;
+  Row rows[4];
+  size_t first_live, live_columns;  // the others are padding
+  const float* ahead[2];            // prefetched in order, at the rate that a dense row is read
+  const ChannelVector* vectors;
+  size_t vector_count;
+  const float* weights;
+  const float* residual;
+  size_t residual_stride, residual_row_stride;
+  float* out;
+  size_t out_stride, out_row_stride;
+  Clamp clamp;
+};
+
+struct SlideKernel : KernelInfo {
+  void (*run)(const SlideArgs&);
 };
 
 }  // namespace tw

@@ -14,11 +14,27 @@ struct PackedView {
   size_t first_row;     // where this product starts in each
 };
 
+// Two streams that a kernel prefetches, each advancing by its step for every row of a panel that
+// the kernel uses. Sizes are bytes. They should stay inside their buffers: a prefetch from an
+// absent page walks the page tables every time.
+struct Prefetch {
+  size_t b_offset, b_step;  // starts afresh for each panel, this far past its first row
+  const float* a;           // runs on across the panels
+  size_t a_step;            // in sixteenths of a byte
+};
+
+// Further tiles, in which the pointers of each kind lie this many floats past the last tile's.
+// `start` does not move. The output that would follow the last tile is prefetched.
+struct Repeat {
+  size_t tiles = 1;
+  size_t a = 0, b = 0, bias = 0, residual = 0, out = 0;
+};
+
 inline constexpr size_t kMaxTileRows = 8;
 
 // One tile of rows, across any number of columns. Each row of A is gathered from `taps` runs of
 // `depth` floats, which is what makes a convolution a matrix product without copying its input.
-// out = clamp(start + A * B + bias + residual), summed in that order.
+// out = clamp(A * B + start + bias + residual), summed in that order.
 struct IgemmArgs {
   size_t rows, columns, taps, depth;
   const float* const* a;  // [taps][kMaxTileRows]
@@ -29,10 +45,8 @@ struct IgemmArgs {
   const float* const* residual;  // optional; [rows]
   float* const* out;             // [rows]
   Clamp clamp;
-  // For each row of B that it uses, the kernel prefetches from `prefetch_offset` bytes past that
-  // panel's first, advancing by `prefetch_step`. So the tiles that share B can share the fetching
-  // of the next B.
-  size_t prefetch_offset, prefetch_step;
+  Prefetch prefetch;
+  Repeat repeat;
 };
 
 struct IgemmKernel : KernelInfo {
@@ -52,6 +66,9 @@ struct BatchGemmArgs {
   size_t b_plane_rows;  // from one plane's first row to the next one's, which is prefetched
   float* c;
   size_t c_row_stride, c_plane_stride;
+  // Optional: for each plane, where to prefetch `hint_bytes` from, in place of the next plane of A.
+  const void* const* hints = nullptr;
+  size_t hint_bytes = 0;
 };
 
 struct BatchGemmKernel : KernelInfo {

@@ -61,6 +61,9 @@ TW_INLINE void store(Half* p, F32 v, Tail t) {
 
 TW_INLINE F32 fma(F32 a, F32 b, F32 c) { return _mm256_fmadd_ps(a, b, c); }
 TW_INLINE F32 fnma(F32 a, F32 b, F32 c) { return _mm256_fnmadd_ps(a, b, c); }
+TW_INLINE void accumulate(F32& sum, F32 a, F32 b) {
+  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+}
 
 // x86's min and max return their second operand when either is NaN.
 TW_INLINE F32 at_least(F32 x, F32 bound) { return _mm256_max_ps(bound, x); }

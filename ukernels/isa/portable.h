@@ -52,6 +52,10 @@ TW_INLINE void store(Half* p, F32 v, Whole = {}) { store(p, v, tail(kLanes)); }
 TW_INLINE F32 fma(F32 a, F32 b, F32 c) { return a * b + c; }
 TW_INLINE F32 fnma(F32 a, F32 b, F32 c) { return c - a * b; }
 
+// sum += a * b, in place and in program order. Given a full register tile to allocate, GCC would
+// otherwise move the sums around and spill some.
+TW_INLINE void accumulate(F32& sum, F32 a, F32 b) { sum += a * b; }
+
 // A NaN in x passes; the bound is never NaN.
 TW_INLINE F32 at_least(F32 x, F32 bound) { return bound > x ? bound : x; }
 TW_INLINE F32 at_most(F32 x, F32 bound) { return bound < x ? bound : x; }

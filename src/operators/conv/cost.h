@@ -12,7 +12,6 @@ namespace tw {
 
 // Slots to read weights for the first time in a run.
 inline double weight_slots(double bytes, const tw_plan_desc& desc) {
-  constexpr double kMemoryBytesPerSlot = 5;
   return desc.warm_weights ? streaming_slots(bytes) : bytes / kMemoryBytesPerSlot;
 }
 

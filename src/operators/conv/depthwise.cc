@@ -4,27 +4,29 @@
 #include <numeric>
 
 #include "src/dispatch/machine.h"
+#include "src/operators/tensor.h"
 
 namespace tw {
 namespace {
 
 size_t lane_count() { return find_kernel<DepthwiseKernel>()->lanes; }
 
-bool permutes(const Filter& filter) { return filter.inputs != 1 || filter.outputs != 1; }
+// The channels that hold some group's first input. A group's others are read as further rows.
+size_t source_channels(const Filter& filter) { return (filter.groups - 1) * filter.inputs + 1; }
 
-// The first input channel of each lane's group.
-std::vector<LaneSources> lane_sources(const Filter& filter, size_t lanes) {
+// A partial vector comes first, where a whole vector's load stays inside the pixel.
+std::vector<ChannelVector> channel_vectors(const Filter& filter, size_t lanes) {
   const size_t channels = filter.groups * filter.outputs;
-  const auto source = [&](size_t channel) {
-    return std::min(channel, channels - 1) / filter.outputs * filter.inputs;
-  };
-  std::vector<LaneSources> result;
-  for (size_t c = 0; permutes(filter) && c < channels; c += lanes) {
-    LaneSources& vector = result.emplace_back(source(c), source(c + lanes - 1) - source(c) + 1);
-    for (size_t i = 0; i < lanes; ++i)
-      vector.lanes[i] = static_cast<int32_t>(source(c + i) - source(c));
+  const size_t last_load = source_channels(filter) - std::min(source_channels(filter), lanes);
+  const auto source = [&](size_t channel) { return channel / filter.outputs * filter.inputs; };
+  std::vector<ChannelVector> vectors;
+  for (size_t c = 0, count = (channels - 1) % lanes + 1; c < channels; c += count, count = lanes) {
+    ChannelVector vector = {c, count, std::min(source(c), last_load), {}};
+    for (size_t i = 0; i < count; ++i)
+      vector.lanes[i] = static_cast<int32_t>(source(c + i) - vector.first_input);
+    vectors.push_back(vector);
   }
-  return result;
+  return vectors;
 }
 
 // A dilated row of outputs is this many interleaved rows, each undilated.
@@ -34,10 +36,10 @@ size_t lattices(const tw_window& window) {
 
 const DepthwiseKernel& choose_kernel(const Filter& filter) {
   const tw_window& window = filter.window;
+  const bool permutes = filter.inputs != 1 || filter.outputs != 1;
   const auto with = [&](size_t taps, size_t stride) {
     return find_kernel<DepthwiseKernel>([&, lanes = lane_count()](const DepthwiseKernel& k) {
-      return k.taps == taps && k.stride == stride && k.permutes == permutes(filter) &&
-             k.lanes == lanes;
+      return k.taps == taps && k.stride == stride && k.permutes == permutes && k.lanes == lanes;
     });
   };
   const auto* sliding =
@@ -52,101 +54,123 @@ class DepthwisePlan final : public Plan {
         filter_(request.filter),
         weights_(weights),
         geometry_(request.geometry),
+        interior_(geometry_.w.interior()),
+        prefetches_(geometry_.w.dilation == 1 && weights.kernel.taps == 3 &&
+                    span_bytes(tensors.input) > machine().l2_bytes),
         lattices_(weights.kernel.taps > 1 ? lattices(filter_.window) : 1),
         column_step_(weights.kernel.taps > 1 ? geometry_.w.dilation : geometry_.w.stride),
+        zeros_(filter_.groups * filter_.inputs),
         rows_(reserve<DepthwiseRow>(scratch_bytes, filter_.depth() / weights.kernel.taps)) {
-    const size_t channels = filter_.groups * filter_.outputs;
     kernel = weights.kernel.name;
-    multiply_adds = geometry_.pixels() * channels * filter_.depth();
-    const double vectors = geometry_.pixels() * divide_up(channels, weights.kernel.lanes);
+    multiply_adds = geometry_.pixels() * filter_.groups * filter_.outputs * filter_.depth();
+    const double vectors = 1.0 * geometry_.pixels() * weights.vectors.size();
     threads = threads_for(vectors * (filter_.depth() + 4), request.desc.max_threads);
 
     // Bands are narrow enough that the input rows under a kernel stay in cache for the next output
-    // row. A few long rows are cut up too, so that every thread has some.
-    const size_t image_rows = geometry_.batch * geometry_.h.output;
-    const size_t unit = weights.kernel.max_outputs * lattices_;
-    const size_t units = divide_up(geometry_.w.output, unit);
+    // row, and that a long row has work for several threads. Output bits depend on them.
     const double column_bytes =
-        static_cast<double>(geometry_.h.extent() + 1) * geometry_.w.stride * geometry_.input.pixel;
-    const size_t cached_units = std::max(1.0, machine().l2_bytes / 2 / (column_bytes * unit));
-    const size_t tasks = threads == 1 ? 1 : 8 * threads;
-    row_parts_ = Split(image_rows, std::min(image_rows, tasks));
-    const size_t least_bands = divide_up(tasks, std::max<size_t>(image_rows, 1));
-    band_width_ = unit * std::min(cached_units, divide_up(units, least_bands));
+        1.0 * (geometry_.h.extent() + 1) * geometry_.w.stride * geometry_.input.pixel;
+    const double cached_columns = machine().l2_bytes / 2 / column_bytes;
+    bands_ = Split::at_most(geometry_.w.output,
+                            std::max(std::min(cached_columns, 1024.0), 32.0 * lattices_));
+    const size_t image_rows = geometry_.batch * geometry_.h.output;
+    row_parts_ = Split(image_rows, std::min(image_rows, threads == 1 ? 1 : 4 * threads));
   }
 
   void run(const tw_buffers& buffers, const Workers& workers) const override {
-    const size_t bands = divide_up(geometry_.w.output, band_width_);
-    workers.for_each(row_parts_.parts() * bands, [&](size_t task, std::byte* scratch) {
-      const Range rows = row_parts_[task / bands];
-      const size_t left = task % bands * band_width_;
-      const size_t right = std::min(left + band_width_, geometry_.w.output);
-      for (size_t row = rows.begin; row < rows.end; ++row) {
-        for (size_t x = left; x < std::min(left + lattices_, right); ++x) {
-          run_row(buffers, row / geometry_.h.output, row % geometry_.h.output, {x, right}, scratch);
+    workers.for_each(row_parts_.parts() * bands_.parts(), [&](size_t task, std::byte* scratch) {
+      const Range rows = row_parts_[task / bands_.parts()], band = bands_[task % bands_.parts()];
+      for (size_t x = band.begin; x < std::min(band.begin + lattices_, band.end); ++x) {
+        const Split strips =
+            Split::at_most(divide_up(band.end - x, lattices_), weights_.kernel.max_outputs);
+        size_t n = rows.begin / geometry_.h.output, y = rows.begin % geometry_.h.output;
+        for (size_t row = rows.begin; row < rows.end; ++row) {
+          run_row(buffers, {n, y, x}, strips, rows_.in(scratch));
+          if (++y == geometry_.h.output) y = 0, ++n;
         }
       }
     });
   }
 
  private:
-  // The outputs of `columns` that are on the lattice of its first.
-  void run_row(const tw_buffers& buffers, size_t n, size_t y, Range columns,
-               std::byte* scratch) const {
-    const auto& [batch, h, w, input, output, residual] = geometry_;
+  // Points the kernel at the input under a strip, and returns the end of its rows.
+  DepthwiseRow* list_rows(const float* input, Pixel first, size_t outputs,
+                          DepthwiseRow* row) const {
+    const auto &h = geometry_.h, &w = geometry_.w;
     const DepthwiseKernel& strip = weights_.kernel;
-    const Range kernel_rows = h.taps(y);
-    DepthwiseRow* const rows = rows_.in(scratch);
-    DepthwiseArgs args = {
-        .outputs = 0,
-        .channels = filter_.groups * filter_.outputs,
-        .rows = rows,
-        .row_count = 0,
-        .x_stride = column_step_ * input.pixel,
-        .sources = weights_.sources.data(),
-        .weights = weights_.vectors.as<float>(),
-        .weight_count = filter_.depth(),
-        .bias = filter_.bias.data(),
-        .residual = nullptr,
-        .residual_stride = lattices_ * residual.pixel,
-        .out = nullptr,
-        .out_stride = lattices_ * output.pixel,
-        .clamp = filter_.clamp,
-    };
-    size_t left = lattices_ == 1 ? columns.size() : divide_up(columns.size(), lattices_);
-    for (size_t x = columns.begin; left != 0; left -= args.outputs, x += args.outputs * lattices_) {
-      args.outputs = std::min(left, strip.max_outputs);
-      const size_t reach = (args.outputs - 1) * strip.stride + strip.taps;
-      DepthwiseRow* row = rows;
-      for (size_t kx = 0; kx < w.kernel; kx += strip.taps) {
-        const ptrdiff_t start = w.start(x) + static_cast<ptrdiff_t>(kx * w.dilation);
-        const auto live = static_cast<uint32_t>(bits(inside(start, column_step_, reach, w.input)));
-        for (size_t ky = kernel_rows.begin; ky < kernel_rows.end; ++ky) {
-          const float* first = input.at(static_cast<const float*>(buffers.input), n,
-                                        h.start(y) + ky * h.dilation, start);
-          for (size_t i = 0; i < filter_.inputs; ++i) {
-            *row++ = {advance(first, i * sizeof(float)), (ky * filter_.inputs + i) * w.kernel + kx,
-                      live};
+    const Range kernel_rows = h.taps(first.y);
+    const size_t reach = (outputs - 1) * strip.stride + strip.taps;
+    const size_t widest_reach = (strip.max_outputs - 1) * strip.stride + strip.taps;
+    const size_t step = column_step_ * geometry_.input.pixel;
+    for (size_t kx = 0; kx < w.kernel; kx += strip.taps) {
+      const ptrdiff_t start = w.start(first.x) + static_cast<ptrdiff_t>(kx * w.dilation);
+      const Range live = inside(start, column_step_, reach, w.input);
+      for (size_t ky = kernel_rows.begin; ky < kernel_rows.end; ++ky) {
+        const float* pixel =
+            geometry_.input.at(input, first.n, h.start(first.y) + ky * h.dilation, start);
+        for (size_t i = 0; i < filter_.inputs; ++i, ++row) {
+          row->first_weight = (ky * filter_.inputs + i) * w.kernel + kx;
+          row->ahead = prefetches_ && ky + h.stride >= h.kernel && i == 0
+                           ? advance(pixel, outputs * strip.stride * step)
+                           : nullptr;
+          const float* column = advance(pixel, i * sizeof(float));
+          for (size_t j = 0; j < widest_reach; ++j, column = advance(column, step)) {
+            row->columns[j] = live.contains(j) ? column : zeros_.data();
           }
         }
       }
-      args.row_count = row - rows;
-      args.out = output.at(static_cast<float*>(buffers.output), n, y, x);
-      if (buffers.residual != nullptr) {
-        args.residual = residual.at(static_cast<const float*>(buffers.residual), n, y, x);
+    }
+    return row;
+  }
+
+  // The outputs on one lattice of a band.
+  void run_row(const tw_buffers& buffers, Pixel first, const Split& strips,
+               DepthwiseRow* rows) const {
+    const size_t lanes = weights_.kernel.lanes;
+    DepthwiseArgs args = {};
+    args.rows = rows;
+    args.vectors = weights_.vectors.data();
+    args.vector_count = weights_.vectors.size();
+    args.input_lanes = std::min(source_channels(filter_), lanes);
+    args.residual_lanes = std::min(filter_.groups * filter_.outputs, lanes);
+    args.weights = weights_.packed.as<float>();
+    args.weight_count = filter_.depth();
+    args.residual_stride = lattices_ * geometry_.residual.pixel;
+    args.out_stride = lattices_ * geometry_.output.pixel;
+    args.clamp = filter_.clamp;
+    for (size_t strip = 0; strip < strips.parts(); strip += args.strips) {
+      const Pixel pixel = {first.n, first.y, first.x + strips[strip].begin * lattices_};
+      args.outputs = strips[strip].size();
+      // Strips can share their pointers if none is to the zeros.
+      const size_t span = args.outputs * lattices_;
+      args.strips = 1;
+      if (interior_.contains(pixel.x) && args.outputs == weights_.kernel.max_outputs) {
+        const size_t clear = (interior_.end - pixel.x + lattices_ - 1) / span;
+        args.strips = std::clamp<size_t>(clear, 1, strips.end_of_equals(strip) - strip);
       }
-      strip.run(args);
+      args.strip_stride = span * geometry_.w.stride * geometry_.input.pixel;
+      args.row_count =
+          list_rows(static_cast<const float*>(buffers.input), pixel, args.outputs, rows) - rows;
+      args.out =
+          geometry_.output.at(static_cast<float*>(buffers.output), pixel.n, pixel.y, pixel.x);
+      if (buffers.residual != nullptr) {
+        args.residual = geometry_.residual.at(static_cast<const float*>(buffers.residual), pixel.n,
+                                              pixel.y, pixel.x);
+      }
+      weights_.kernel.run(args);
     }
   }
 
   const Filter& filter_;
   const DepthwiseWeights& weights_;
   Geometry geometry_;
+  Range interior_;
+  bool prefetches_;
   size_t lattices_;
   size_t column_step_;  // pixels from one of the kernel's columns to the next
+  std::vector<float> zeros_;
   Slot<DepthwiseRow> rows_;
-  Split row_parts_;
-  size_t band_width_ = 0;
+  Split bands_, row_parts_;
 };
 
 }  // namespace
@@ -154,31 +178,36 @@ class DepthwisePlan final : public Plan {
 bool DepthwiseWeights::suit(const Filter& filter) {
   const size_t lanes = lane_count();
   if (filter.groups == 1 || (filter.inputs > 1 && 2 * filter.outputs > lanes)) return false;
-  return std::ranges::all_of(lane_sources(filter, lanes),
-                             [&](const LaneSources& vector) { return vector.channels <= lanes; });
+  return std::ranges::all_of(channel_vectors(filter, lanes), [&](const ChannelVector& vector) {
+    return static_cast<size_t>(vector.lanes[vector.outputs - 1]) < lanes;
+  });
 }
 
 DepthwiseWeights::DepthwiseWeights(const Filter& filter, const GivenWeights& given)
-    : sources(lane_sources(filter, lane_count())), kernel(choose_kernel(filter)) {
-  const size_t channels = filter.groups * filter.outputs, lanes = kernel.lanes;
+    : kernel(choose_kernel(filter)),
+      vectors(channel_vectors(filter, kernel.lanes)),
+      packed(vectors.size() * (filter.depth() + 1) * kernel.lanes * sizeof(float),
+             "the packed weights") {
   const auto [height, width] = filter.window.kernel;
-  vectors =
-      Storage(round_up(channels, lanes) * filter.depth() * sizeof(float), "the packed weights");
-  float* next = vectors.as<float>();
-  for (size_t first = 0; first < channels; first += lanes) {
+  float* next = packed.as<float>();
+  for (const ChannelVector& vector : vectors) {
+    const auto append = [&](const float* first, size_t stride) {
+      for (size_t i = 0; i < kernel.lanes; ++i)
+        *next++ = i < vector.outputs ? first[i * stride] : 0;
+    };
     for (size_t ky = 0; ky < height; ++ky) {
       for (size_t input = 0; input < filter.inputs; ++input) {
         for (size_t kx = 0; kx < width; ++kx) {
-          for (size_t c = first; c < first + lanes; ++c) {
-            *next++ = c < channels ? *given.at(c, ky * width + kx, input) : 0;
-          }
+          append(given.at(vector.first_output, ky * width + kx, input), given.output_stride);
         }
       }
     }
+    append(&filter.bias[vector.first_output], 1);
   }
 }
 
 std::unique_ptr<Plan> plan_depthwise(const ConvRequest& request, const DepthwiseWeights& weights) {
+  if (auto plan = plan_depthwise_3x3(request, weights)) return plan;
   return std::make_unique<DepthwisePlan>(request, weights);
 }
 

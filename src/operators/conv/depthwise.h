@@ -16,11 +16,16 @@ struct DepthwiseWeights {
 
   DepthwiseWeights(const Filter& filter, const GivenWeights& given);
 
-  std::vector<LaneSources> sources;  // empty if each lane reads its own channel
   const DepthwiseKernel& kernel;
-  Storage vectors;  // [channel vector][kernel row][input in the group][kernel column][lane]
+  std::vector<ChannelVector> vectors;
+  // For each vector: [kernel row][input in the group][kernel column][lane], then the bias.
+  Storage packed;
 };
 
 std::unique_ptr<Plan> plan_depthwise(const ConvRequest& request, const DepthwiseWeights& weights);
+
+// Null unless that kernel suits the problem.
+std::unique_ptr<Plan> plan_depthwise_3x3(const ConvRequest& request,
+                                         const DepthwiseWeights& weights);
 
 }  // namespace tw

@@ -24,6 +24,21 @@ Tensors filter_tensors(const Filter& filter, const tw_plan_desc& desc, tw_layout
           resolve(desc.residual, "residual", TW_F32, dims)};
 }
 
+// All pixels as one row, if each tensor's are evenly spaced. It suits filters of one tap.
+std::optional<Geometry> as_one_row(const Tensors& tensors) {
+  const size_t leading = tensors.input.rank - 1;
+  const auto input = flatten(tensors.input, 0, leading),
+             output = flatten(tensors.output, 0, leading);
+  const auto residual = flatten(*tensors.residual, 0, leading);
+  if (!input || !output || !residual) return std::nullopt;
+  return Geometry{1,
+                  {},
+                  {.input = input->length, .output = input->length},
+                  {.pixel = input->stride},
+                  {.pixel = output->stride},
+                  {.pixel = residual->stride}};
+}
+
 ConvRequest image_request(const Filter& filter, const tw_plan_desc& desc) {
   require_rank(desc.input, "input", 4, "[N, H, W, C]");
   tw_layout shape = desc.input;
@@ -37,7 +52,9 @@ ConvRequest image_request(const Filter& filter, const tw_plan_desc& desc) {
                              ImageStrides::of(tensors.input),
                              ImageStrides::of(tensors.output),
                              ImageStrides::of(*tensors.residual)};
-  return {filter, geometry, tensors, desc};
+  const bool pointwise =
+      filter.taps() == 1 && h.stride * w.stride == 1 && h.output == h.input && w.output == w.input;
+  return {filter, pointwise ? as_one_row(tensors).value_or(geometry) : geometry, tensors, desc};
 }
 
 class DenseConvolution final : public Operator {
@@ -92,19 +109,10 @@ class FullyConnected final : public Operator {
     require_direct(desc);
     if (desc.input.rank == 0) invalid("input has rank 0: it must end in the input channels");
     const Tensors tensors = filter_tensors(filter_, desc, desc.input);
-    const auto rows = [](const tw_layout& layout, const char* name) {
-      const std::optional<Dimension> flat = flatten(layout, 0, layout.rank - 1);
-      if (!flat) unsupported("%s.strides: the leading dimensions must be evenly spaced", name);
-      return *flat;
-    };
-    const Dimension input = rows(tensors.input, "input");
-    const Geometry geometry = {1,
-                               {},
-                               {.input = input.length, .output = input.length},
-                               {.pixel = input.stride},
-                               {.pixel = rows(tensors.output, "output").stride},
-                               {.pixel = rows(*tensors.residual, "residual").stride}};
-    return plan_direct({filter_, geometry, tensors, desc}, packed_);
+    const std::optional<Geometry> geometry = as_one_row(tensors);
+    if (!geometry)
+      unsupported("strides: the leading dimensions of each tensor must be evenly spaced");
+    return plan_direct({filter_, *geometry, tensors, desc}, packed_);
   }
 
  private:

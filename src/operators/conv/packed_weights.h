@@ -20,6 +20,7 @@ class Panels {
   float* panel(size_t group, size_t column) const {
     return storage_.as<float>() + (group * padded_columns_ + column) * rows_;
   }
+  size_t group_floats() const { return padded_columns_ * rows_; }
   size_t width(size_t column) const { return std::min(panel_columns_, padded_columns_ - column); }
   PackedView view(size_t group, size_t column, size_t first_row) const {
     return {panel(group, column), rows_, first_row};

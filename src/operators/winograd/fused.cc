@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "src/dispatch/machine.h"
+#include "src/operators/tensor.h"
 #include "src/operators/winograd/guard.h"
 
 namespace tw {
@@ -62,7 +63,7 @@ class WinogradPlan final : public Plan {
           return k.panel_columns == schedule.panel_columns && k.isa == weights.packed().kernel.isa;
         })),
         products_(list_products(tile(), filter_.inputs)),
-        guard_(request, weights, tile(), scratch_bytes),
+        guard_(request, weights, schedule, scratch_bytes),
         weights_(weights.transformed(tile())) {
     algorithm = tile().name();
     kernel = gemm_.name;
@@ -87,7 +88,11 @@ class WinogradPlan final : public Plan {
     product_plane_ = plane_floats(block_tiles * product_row_);
     const size_t run_columns = run_tiles * w.outputs;
     between_row_ = plane_floats(
-        std::max(input_columns(run_tiles) * schedule.channel_chunk, run_columns * product_row_));
+        std::max(input_columns(run_tiles) * filter_.inputs, run_columns * product_row_));
+
+    // With few channels, the images come from further away than the transformed input does.
+    hints_images_ = depth <= 128 && filter_.groups * h.lattices * w.lattices == 1 &&
+                    span_bytes(tensors.input) + span_bytes(tensors.output) > 4 * machine().l2_bytes;
 
     runs_ = reserve<RunState>(scratch_bytes, schedule_.blocks.largest());
     between_ = reserve<float>(scratch_bytes, h.points() * between_row_);
@@ -117,6 +122,12 @@ class WinogradPlan final : public Plan {
     Withheld withheld;
   };
 
+  // Parts of the images, to prefetch while each plane is multiplied.
+  struct Hints {
+    const void* starts[kMaxPoints * kMaxPoints];
+    size_t bytes;
+  };
+
   const Tile& tile() const { return schedule_.tile; }
 
   // The positions that the horizontal pass reads for this many tiles, padding included.
@@ -144,7 +155,12 @@ class WinogradPlan final : public Plan {
     if (tiles == 0) return;
     for (size_t column = channels.begin; column < channels.end; column += schedule_.block_columns) {
       const Range columns = {column, std::min(column + schedule_.block_columns, channels.end)};
-      multiply(buffers.group, tiles, columns, scratch);
+      Hints hints;
+      const bool hinted = hints_images_ && column == channels.begin;
+      if (hinted)
+        list_hints(buffers, first->run, schedule_.run(std::min(runs.end, schedule_.runs - 1)),
+                   tiles, hints);
+      multiply(buffers.group, tiles, columns, hinted ? &hints : nullptr, scratch);
       for (const RunState* state = first; state != last; ++state) {
         transform_output(buffers, *state, columns, scratch);
       }
@@ -155,7 +171,8 @@ class WinogradPlan final : public Plan {
   // order and overlapping tiles share it. Returns the energy that it measured.
   float transform_input(const RunState& state, const RunInput& input, std::byte* scratch) const {
     const auto &h = tile().h, &w = tile().w;
-    const size_t inputs = filter_.inputs, columns = input_columns(state.run.tiles);
+    const size_t inputs = filter_.inputs, pixel = inputs * kFloat,
+                 columns = input_columns(state.run.tiles);
     float* const between = between_.in(scratch);
     uint32_t energy_bits = 0;  // ordered as the values are, with NaN above all
     for (size_t phase = 0; phase < h.phases; ++phase) {
@@ -163,51 +180,73 @@ class WinogradPlan final : public Plan {
                                 h.points(), input.rows.size());
       float* const planes =
           inputs_.in(scratch) + state.first_tile * input_row_ + phase * w.phases * inputs;
-      // Chunks go last to first, and phases first to last, so that whatever a partial vector
-      // writes past its channels is overwritten later.
-      size_t end = inputs;
-      for (size_t channel = last_chunk_; end != 0;
-           end = channel, channel -= schedule_.channel_chunk) {
-        const size_t chunk = end - channel;
-        const bool flat = input.column_stride == chunk * kFloat;
-        const float energy = h.load_input->run({
-            .src = advance(input.at(phase, input.columns.begin), channel * kFloat),
-            .src_strides = {h.stride * input.row_stride, input.column_stride},
-            .dst = between + input.columns.begin * chunk,
-            .dst_strides = {between_row_ * kFloat, chunk * kFloat},
-            .blocks = 1,
-            .lines = flat ? 1 : input.columns.size(),
-            .channels = flat ? input.columns.size() * chunk : chunk,
-            .live_points = static_cast<uint32_t>(bits(live)),
-        });
-        energy_bits = std::max(energy_bits, std::bit_cast<uint32_t>(energy));
-        for (size_t i = 0; input.columns.size() != columns && i < h.points(); ++i) {
-          float* row = between + i * between_row_;
-          std::fill(row, row + input.columns.begin * chunk, 0.0F);
-          std::fill(row + input.columns.end * chunk, row + columns * chunk, 0.0F);
-        }
-
-        // With all channels at hand, the phases of the width are adjacent, and one pass takes all.
-        const size_t phases_at_once = chunk == inputs ? w.phases : 1;
-        for (size_t column = 0; column < w.phases; column += phases_at_once) {
-          w.transform_input->run({
-              .src = between + column * chunk,
-              .src_strides = {w.stride * chunk * kFloat, w.outputs * w.stride * chunk * kFloat,
-                              between_row_ * kFloat},
-              .dst = planes + column * inputs + channel,
-              .dst_strides = {input_plane_ * kFloat, input_row_ * kFloat,
-                              w.points() * input_plane_ * kFloat},
-              .blocks = h.points(),
-              .lines = state.run.tiles,
-              .channels = phases_at_once * chunk,
-          });
+      const bool flat = input.column_stride == pixel;
+      const float energy =
+          input.columns.empty()
+              ? 0
+              : h.load_input->run({
+                    .src = input.at(phase, input.columns.begin),
+                    .src_strides = {h.stride * input.row_stride, input.column_stride},
+                    .dst = between + input.columns.begin * inputs,
+                    .dst_strides = {between_row_ * kFloat, pixel},
+                    .blocks = 1,
+                    .lines = flat ? 1 : input.columns.size(),
+                    .channels = flat ? input.columns.size() * inputs : inputs,
+                    .live_points = static_cast<uint32_t>(bits(live)),
+                });
+      energy_bits = std::max(energy_bits, std::bit_cast<uint32_t>(energy));
+      for (const Range padding : {Range{0, input.columns.begin}, {input.columns.end, columns}}) {
+        for (size_t i = 0; !padding.empty() && i < h.points(); ++i) {
+          std::memset(between + i * between_row_ + padding.begin * inputs, 0,
+                      padding.size() * pixel);
         }
       }
+
+      // The phases of the width are adjacent pixels, so they pass as one. What a partial vector
+      // writes past them, the next phase of the height overwrites.
+      w.transform_input->run({
+          .src = between,
+          .src_strides = {w.stride * pixel, w.outputs * w.stride * pixel, between_row_ * kFloat},
+          .dst = planes,
+          .dst_strides = {input_plane_ * kFloat, input_row_ * kFloat,
+                          w.points() * input_plane_ * kFloat},
+          .blocks = h.points(),
+          .lines = state.run.tiles,
+          .channels = w.phases * inputs,
+      });
     }
     return std::bit_cast<float>(energy_bits);
   }
 
-  void multiply(size_t group, size_t tiles, Range columns, std::byte* scratch) const {
+  // Spreads the rows of this block's output, then those of the next one's input, over the planes.
+  void list_hints(const GroupBuffers& buffers, const TileRun& run, const TileRun& next,
+                  size_t tiles, Hints& hints) const {
+    const auto &h = tile().h, &w = tile().w;
+    const auto& [batch, down, across, input, output, residual] = geometry_;
+    const size_t columns = std::min(tiles * w.outputs, across.output);
+    const size_t output_bytes = columns * output.pixel,
+                 input_bytes = columns * w.stride * input.pixel;
+    const size_t input_rows = h.reach(h.outputs), planes = tile().planes();
+    hints.bytes = (h.outputs * output_bytes + input_rows * input_bytes) / planes + 1;
+
+    size_t plane = 0, skipped = 0;
+    const auto add_row = [&](const void* row, size_t bytes) {
+      for (; skipped < bytes && plane < planes; skipped += hints.bytes)
+        hints.starts[plane++] = advance(row, skipped);
+      skipped -= std::min(skipped, bytes);
+    };
+    for (size_t i = 0; i < run.rows; ++i)
+      add_row(output.at(buffers.output, run.n, run.y + i, run.x), output_bytes);
+    const Range rows = inside(down.start(next.y), 1, input_rows, down.input);
+    for (size_t i = rows.begin; i < rows.end; ++i) {
+      add_row(input.at(buffers.input, next.n, down.start(next.y) + i, next.x * w.stride),
+              input_bytes);
+    }
+    std::fill(hints.starts + plane, hints.starts + planes, buffers.output);
+  }
+
+  void multiply(size_t group, size_t tiles, Range columns, const Hints* hints,
+                std::byte* scratch) const {
     const size_t depth = schedule_.depth();
     for (const Product& product : products_) {
       gemm_.run({
@@ -226,6 +265,9 @@ class WinogradPlan final : public Plan {
           .c = sums_.in(scratch) + product.first_plane * product_plane_,
           .c_row_stride = product_row_,
           .c_plane_stride = product.plane_step * product_plane_,
+          .hints = hints != nullptr && product.plane_step == 1 ? hints->starts + product.first_plane
+                                                               : nullptr,
+          .hint_bytes = hints != nullptr ? hints->bytes : 0,
       });
     }
   }
@@ -281,7 +323,7 @@ class WinogradPlan final : public Plan {
   std::vector<Product> products_;
   Guard guard_;
   std::shared_ptr<const Panels> weights_;
-  size_t last_chunk_ = round_down(filter_.inputs - 1, schedule_.channel_chunk);
+  bool hints_images_ = false;
 
   // Scratch arrays, and their strides in floats.
   Slot<RunState> runs_;

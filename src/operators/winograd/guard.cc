@@ -7,16 +7,21 @@
 #include "src/dispatch/machine.h"
 
 namespace tw {
-double knob(const char* name, double otherwise);
 namespace {
 
-// An output's error is at most this times the tile's amplification, the root of the energy, and the
-// weights' concentration times the sum of their magnitudes.
-constexpr float kWorstRounding = 4e-7F;
-// What the API promises, in units of that sum times the window's largest input.
-constexpr float kErrorBound = 1e-4F;
 // Smaller inputs may vanish from the energy, which is a sum of squares.
 constexpr float kSmallestMeasured = 0x1p-60F;
+
+// The API bounds an output's error by 1e-4 of its weights' magnitudes times its window's largest
+// input. Roundings usually add up like a random walk, but in step when the products are all alike.
+// Each constant is about twice what outliers and weights chosen to do harm have been seen to need.
+float quiet_ratio(const Schedule& schedule, const WeightStatistics& weights) {
+  constexpr double kErrorBound = 1e-4, kRandomRounding = 7e-8, kAlikeRounding = 1.5e-8;
+  const double count = roundings(schedule.depth(), schedule.sum_block);
+  const double error = kRandomRounding * std::sqrt(count) * weights.concentration +
+                       kAlikeRounding * count * weights.coherence;
+  return static_cast<float>(schedule.tile.amplification() * error / kErrorBound);
+}
 
 // A few positions such that every window along an axis holds one: each `kernel`th, and perhaps one
 // more for windows that the padding cuts short.
@@ -36,15 +41,13 @@ struct Probes {
 
 }  // namespace
 
-Guard::Guard(const ConvRequest& request, const WinogradWeights& weights, const Tile& tile,
+Guard::Guard(const ConvRequest& request, const WinogradWeights& weights, const Schedule& schedule,
              size_t& scratch_bytes)
     : filter_(request.filter),
-      tile_(tile),
-      quiet_ratio_(knob("K_GUARD", 1) * kWorstRounding / kErrorBound * tile.amplification() *
-                   weights.statistics().concentration),
+      tile_(schedule.tile),
+      quiet_ratio_(quiet_ratio(schedule, weights.statistics())),
       exceeds_(*find_kernel<ExceedsKernel>()),
-      direct_(request, weights.packed(), {{0, filter_.taps()}, {0, filter_.inputs}},
-              scratch_bytes) {}
+      direct_(request, weights.packed(), scratch_bytes) {}
 
 bool Guard::probes_exceed(const TileRun& run, const RunInput& input, float bound) const {
   const Probes down(tile_.h, run.rows, input.rows), across(tile_.w, run.columns, input.columns);
@@ -87,11 +90,15 @@ void Guard::find_quiet(const TileRun& run, const RunInput& input, float bound,
 }
 
 void Guard::compute(const GroupBuffers& buffers, const TileRun& run, const uint64_t* outputs,
-                    size_t taps, Range channels, std::byte* scratch) const {
+                    bool all_zero, Range channels, std::byte* scratch) const {
   Pixel pixels[kMaxTileRows];
   size_t count = 0;
   const auto flush = [&] {
-    direct_.run(buffers, {pixels, count}, {{0, taps}, {0, filter_.inputs}}, channels, {}, scratch);
+    if (all_zero) {
+      direct_.run(buffers, {pixels, count}, {}, channels, {}, scratch);
+    } else {
+      direct_.run_whole(buffers, {pixels, count}, channels, scratch);
+    }
     count = 0;
   };
   for (size_t i = 0; i < run.rows; ++i) {
@@ -122,8 +129,8 @@ void Guard::check(const GroupBuffers& buffers, const TileRun& run, const RunInpu
   uint64_t zero[kMaxPoints], others[kMaxPoints];
   find_quiet(run, input, 0, zero);
   for (size_t i = 0; i < run.rows; ++i) others[i] = withheld.rows[i] & ~zero[i];
-  compute(buffers, run, zero, 0, channels, scratch);
-  compute(buffers, run, others, filter_.taps(), channels, scratch);
+  compute(buffers, run, zero, true, channels, scratch);
+  compute(buffers, run, others, false, channels, scratch);
 }
 
 }  // namespace tw

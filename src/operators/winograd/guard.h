@@ -8,7 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "src/operators/conv/direct.h"
+#include "src/operators/conv/direct_tiles.h"
 #include "src/operators/winograd/schedule.h"
 
 namespace tw {
@@ -41,7 +41,7 @@ struct Withheld {
 
 class Guard {
  public:
-  Guard(const ConvRequest& request, const WinogradWeights& weights, const Tile& tile,
+  Guard(const ConvRequest& request, const WinogradWeights& weights, const Schedule& schedule,
         size_t& scratch_bytes);
 
   // Checks a run whose input passes measured `energy`, and writes `channels` of the outputs that it
@@ -53,7 +53,7 @@ class Guard {
   bool probes_exceed(const TileRun& run, const RunInput& input, float bound) const;
   void find_quiet(const TileRun& run, const RunInput& input, float bound, uint64_t* quiet) const;
   void compute(const GroupBuffers& buffers, const TileRun& run, const uint64_t* outputs,
-               size_t taps, Range channels, std::byte* scratch) const;
+               bool all_zero, Range channels, std::byte* scratch) const;
 
   const Filter& filter_;
   Tile tile_;

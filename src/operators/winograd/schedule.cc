@@ -6,51 +6,52 @@
 #include "src/operators/conv/cost.h"
 
 namespace tw {
-double knob(const char* name, double otherwise) {
-  const char* v = getenv(name);
-  return v ? atof(v) : otherwise;
-}
 namespace {
 
-// Slots for one vector of channels through a pass: its arithmetic, and the loads and stores that do
-// not hide under it.
+// The cost model's constants are a least-squares fit to every tile's time on 220 random shapes.
+
+// For one vector of channels.
 double pass_slots(const PassKernel& pass) {
-  return 0.8 * pass.operations + (pass.role == Role::load ? 1.2 : 0.5) * pass.inputs +
-         1.5 * pass.outputs + 2;
+  const double points = pass.inputs + pass.outputs;
+  const double tensor_access = pass.role == Role::load    ? 1.0 * pass.inputs
+                               : pass.role == Role::store ? 5.0 * pass.outputs
+                                                          : 0;
+  return 0.94 * pass.operations + 0.76 * points + tensor_access;
 }
 
-double estimate(const Schedule& s, const ConvRequest& request, const WinogradWeights& weights) {
-  const Filter& filter = request.filter;
+double transform_slots(const Schedule& s, const Filter& filter, size_t lanes) {
   const auto &h = s.tile.h, &w = s.tile.w;
-  const size_t lanes = weights.packed().kernel.lanes;
-  const double out_vectors = divide_up(filter.outputs, lanes);
-  const double tiles = s.tiles, runs = s.runs, blocks = s.blocks.parts();
-
+  const double tiles = s.tiles, runs = s.runs;
   const double columns =
-      tiles * w.outputs * w.stride + runs * (w.reach(1) - std::min(w.stride, w.kernel));
-  const double input = h.phases * (columns * filter.inputs / lanes * pass_slots(*h.load_input) +
-                                   tiles * h.points() * divide_up(w.phases * filter.inputs, lanes) *
-                                       pass_slots(*w.transform_input));
+      tiles * w.outputs * w.stride + runs * (w.kernel - std::min(w.stride, w.kernel));
+  const bool flat = filter.groups == 1 && w.lattices == 1;
+  const double column_vectors =
+      flat ? 1.0 * filter.inputs / lanes : divide_up(filter.inputs, lanes);
+  const double input = columns * column_vectors * pass_slots(*h.load_input) +
+                       tiles * h.points() * divide_up(w.phases * filter.inputs, lanes) *
+                           pass_slots(*w.transform_input);
   const double output =
-      tiles * out_vectors *
+      tiles * divide_up(filter.outputs, lanes) *
       (h.points() * pass_slots(*w.transform_output) + w.outputs * pass_slots(*h.store_output));
-  // A register tile takes as long with fewer sums than the FMA pipeline holds.
-  const double panel_vectors = std::min<double>(out_vectors, s.panel_columns / lanes);
-  const double rows = std::max(tiles, blocks * 6 / panel_vectors);
-  const double flushes = s.tile.planes() * divide_up(s.depth(), s.sum_block);
-  const double products =
-      rows * out_vectors * (1.03 * s.tile.products() * filter.inputs + 2 * flushes);
-  constexpr double kRunSlots = 400, kPlaneSlots = 20;
-  const double overhead =
-      runs * kRunSlots + blocks * s.tile.planes() * kPlaneSlots * out_vectors / panel_vectors;
+  const double calls = runs * (240 + 100 * h.points());
+  // With few channels, the guard's probes often fail, and it looks at every pixel.
+  const double scans = filter.inputs < 8 ? 12 * tiles * h.outputs * w.outputs : 0;
+  return h.phases * (input + calls) + output + scans;
+}
 
-  const double bytes =
-      1.0 * s.tile.products() * filter.inputs * out_vectors * lanes * sizeof(float);
-  const double block_products = products / blocks;
-  const double first_block =
-      overlapped(filter.groups * block_products, weight_slots(filter.groups * bytes, request.desc));
-  const double later_block = filter.groups * overlapped(block_products, streaming_slots(bytes));
-  return filter.groups * (input + output + overhead) + first_block + (blocks - 1) * later_block;
+double estimate(const Schedule& s, const ConvRequest& request, size_t lanes) {
+  const Filter& filter = request.filter;
+  const double vectors = divide_up(filter.outputs, lanes), blocks = s.blocks.parts();
+  const double depth = 1.0 * s.tile.products() * filter.inputs;
+  // A register tile takes as long with fewer sums than the FMA pipelines hold.
+  const double rows =
+      std::max(s.tiles / blocks, 5 / std::min<double>(vectors, s.panel_columns / lanes));
+  const double flushes = s.tile.planes() * divide_up(s.depth(), s.sum_block);
+  const double block = filter.groups * rows * vectors * (1.1 * depth + 2.7 * flushes);
+  const double bytes = depth * vectors * lanes * sizeof(float);
+  return filter.groups * transform_slots(s, filter, lanes) +
+         overlapped(block, weight_slots(filter.groups * bytes, request.desc)) +
+         (blocks - 1) * overlapped(block, filter.groups * streaming_slots(bytes));
 }
 
 }  // namespace
@@ -61,44 +62,37 @@ Schedule::Schedule(const ConvRequest& request, const WinogradWeights& weights, c
       height(request.geometry.h.output),
       width(request.geometry.w.output),
       sum_block(tile.sum_block(depth())),
-      panel_columns(weights.packed().kernel.panel_columns) {
-  auto &h = tile.h, &w = tile.w;
-  if (getenv("K_SUM")) sum_block = knob("K_SUM", 0);
+      panel_columns(weights.packed().kernel.panel_columns),
+      block_columns(round_up(std::min<size_t>(request.filter.outputs, 64), panel_columns)),
+      task_panels(divide_up(request.filter.outputs, panel_columns), 1) {
+  const auto &h = tile.h, &w = tile.w;
   tile_rows = divide_up(divide_up(height, h.lattices), h.outputs);
   const size_t tile_columns = divide_up(divide_up(width, w.lattices), w.outputs);
 
-  // What lies between the two passes of a run should stay in L1.
-  const size_t between_floats = knob("K_L1", 16384) / sizeof(float);
-  const size_t tile_floats = h.points() * w.outputs * w.stride;
-  const size_t fitting_channels =
-      std::max(round_down(between_floats / tile_floats, kMaxLanes), kMaxLanes);
-  channel_chunk = inputs <= 2 * fitting_channels ? inputs : fitting_channels;
-  block_columns = std::min(round_up(knob("K_NB", 64), panel_columns),
-                           round_up(request.filter.outputs, panel_columns));
-  const size_t run_floats =
-      std::max(tile_floats * channel_chunk,
-               h.points() * w.outputs * std::min(block_columns, request.filter.outputs) / 2);
+  // Longer runs share more, but what lies between their two passes should not far outgrow L1.
+  const size_t between_bytes =
+      h.points() * w.outputs * sizeof(float) * std::max(w.stride * inputs, block_columns / 2);
   const size_t reachable_tiles = (kMaxReach - w.kernel + w.stride) / (w.outputs * w.stride);
-  row_runs = Split::at_most(tile_columns,
-                            std::clamp<size_t>(between_floats / run_floats, 1, reachable_tiles));
+  row_runs = Split::at_most(
+      tile_columns, std::clamp<size_t>(machine().l1_bytes / between_bytes, 1, reachable_tiles));
   const size_t lattice_rows = request.geometry.batch * std::min(h.lattices, height) * tile_rows *
                               std::min(w.lattices, width);
   runs = lattice_rows * row_runs.parts();
   tiles = lattice_rows * tile_columns;
 
   // A block should stay in L2, yet each one reads all the weights.
-  const size_t tile_bytes = tile.planes() * (depth() + block_columns) * sizeof(float);
-  const size_t cached_tiles = machine().l2_bytes / 2 / tile_bytes;
-  const size_t weight_bytes = weights.bytes(tile) / request.filter.groups;
-  const size_t least_tiles = weight_bytes <= machine().l2_bytes / 2   ? 6
-                             : weight_bytes <= machine().l3_bytes / 2 ? 18
-                                                                      : 48;
   constexpr size_t kMaxBlockBytes = size_t{7} << 20;
-  const size_t block_tiles = knob("K_T", std::min(std::clamp<size_t>(cached_tiles, least_tiles, 96),
-                                                  kMaxBlockBytes / tile_bytes));
+  const size_t tile_bytes =
+      tile.planes() * (depth() + block_columns + 2 * kMaxLanes) * sizeof(float);
+  const size_t weight_bytes = weights.bytes(tile) / request.filter.groups,
+               l2_share = machine().l2_bytes / 2;
+  const size_t least_tiles = weight_bytes <= l2_share                 ? 12
+                             : weight_bytes <= machine().l3_bytes / 2 ? 24
+                                                                      : 48;
+  const size_t block_tiles = std::min(std::clamp<size_t>(l2_share / tile_bytes, least_tiles, 96),
+                                      kMaxBlockBytes / tile_bytes);
   blocks = Split::at_most(runs, std::max<size_t>(block_tiles / row_runs.largest(), 1));
-  task_panels = Split(divide_up(request.filter.outputs, panel_columns), 1);
-  slots = sum_block != 0 && runs != 0 ? estimate(*this, request, weights) : 0;
+  slots = sum_block != 0 && runs != 0 ? estimate(*this, request, weights.packed().kernel.lanes) : 0;
 }
 
 void Schedule::divide(const ConvRequest& request, size_t threads) {

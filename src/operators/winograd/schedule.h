@@ -31,11 +31,11 @@ struct Schedule {
 
   Tile tile;
   size_t inputs, height, width;
-  size_t sum_block;      // 0 if the tile is too inexact at this depth
-  size_t tile_rows;      // on each lattice of the height
-  Split row_runs;        // the tiles on a lattice of the width, into runs
-  size_t runs, tiles;    // in the whole batch
-  size_t channel_chunk;  // input channels that the two passes take at a time
+  size_t sum_block;    // 0 if the tile is too inexact at this depth
+  size_t tile_rows;    // on each lattice of the height
+  Split row_runs;      // the tiles on a lattice of the width, into runs
+  size_t runs, tiles;  // in the whole batch
+
   size_t panel_columns;
   size_t block_columns;  // output channels that are multiplied at a time
   Split blocks;          // of runs

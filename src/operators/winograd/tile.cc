@@ -50,15 +50,22 @@ std::string Tile::name() const {
 
 size_t Tile::products() const { return products_along(h) * products_along(w); }
 
-// Rounding errors add up like a random walk, over the transforms, the products in a block and the
-// blocks. Their RMS at the worst output, relative to the outputs', is close to the largest error
-// over the largest output, which the API bounds by 2e-5; the rest is a margin for small tensors.
+// Errors have longer tails when few blocks average them, which the factor on `block` allows for.
+double roundings(size_t depth, size_t block) {
+  constexpr double kInTransforms = 16;
+  const double blocks = divide_up(depth, block);
+  return kInTransforms + block * (1 + 0.7 / blocks) + blocks;
+}
+
+// Rounding errors add up like a random walk. This estimates their RMS at the worst output of a
+// tile, relative to the outputs' RMS. In a thousand trials on small images the largest error over
+// the largest output, which the API bounds by 2e-5, reaches 1.7 times the estimate.
 size_t Tile::sum_block(size_t depth) const {
-  constexpr double kBudget = 1.2e-5, kRoundingError = 2.1e-8, kTransformRoundings = 12;
-  for (size_t block = std::min<size_t>(depth, 512);; block = std::bit_floor(block - 1)) {
-    const double roundings = kTransformRoundings + block + depth / block;
-    if (amplification() * kRoundingError * std::sqrt(roundings) <= kBudget) return block;
-    if (block <= 32) return 0;
+  constexpr double kBudget = 1e-5, kRoundingError = 2.1e-8;
+  for (size_t block = std::min<size_t>(depth, 128);; block = std::bit_floor(block - 1)) {
+    if (amplification() * kRoundingError * std::sqrt(roundings(depth, block)) <= kBudget)
+      return block;
+    if (block <= 16) return 0;
   }
 }
 

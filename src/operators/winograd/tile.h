@@ -39,6 +39,9 @@ inline constexpr size_t kMaxReach = 64;
 // Every way to do dimension 0 (height) or 1 (width) of a window.
 std::vector<TileAxis> tile_axes(const tw_window& window, size_t dimension);
 
+// How many roundings an output suffers, in effect, when `depth` products are summed in blocks.
+double roundings(size_t depth, size_t block);
+
 struct Tile {
   std::string name() const;
   size_t planes() const { return h.points() * w.points(); }

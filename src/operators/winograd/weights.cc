@@ -11,14 +11,12 @@ namespace {
 using Four = float __attribute__((vector_size(16)));
 
 WeightStatistics measure(const Filter& filter, const PackedWeights& packed) {
-  float largest_norm = 0, concentration = 0;
+  float largest_norm = 0, concentration = 0, coherence = 0;
   bool finite = true;
   for (size_t group = 0; group < filter.groups; ++group) {
     for (size_t column = 0; column < filter.outputs; column += packed.kernel.panel_columns) {
       const size_t fours = packed.panels.width(column) / 4;
       const auto* row = reinterpret_cast<const Four*>(packed.panels.panel(group, column));
-      // Rounding errors are independent between channels, unless the inputs are equal too: hence
-      // both the squares of the weights, and those of their sums over channels.
       struct Sums {
         Four magnitudes, squares, tap, tap_squares;
       };
@@ -39,13 +37,15 @@ WeightStatistics measure(const Filter& filter, const PackedWeights& packed) {
         const float norm = sum.magnitudes[j % 4];
         finite = finite && std::isfinite(norm);
         largest_norm = std::max(largest_norm, norm);
-        const float spread = std::sqrt(std::max(sum.squares[j % 4], sum.tap_squares[j % 4]));
-        if (norm > 0) concentration = std::max(concentration, spread / norm);
+        if (norm == 0) continue;
+        const float spread = std::sqrt(sum.squares[j % 4]);
+        concentration = std::max(concentration, spread / norm);
+        coherence = std::max(coherence, (std::sqrt(sum.tap_squares[j % 4]) - spread) / norm);
       }
     }
   }
   return {finite && largest_norm < 1e12F && (largest_norm > 1e-12F || largest_norm == 0),
-          concentration};
+          concentration, coherence};
 }
 
 // G g G^T for one phase of one panel. A tap's weights are contiguous, and taken a chunk at a time.

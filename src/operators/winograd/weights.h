@@ -14,9 +14,10 @@ namespace tw {
 struct WeightStatistics {
   // Whether all are finite, and of a size that the transforms neither overflow nor underflow.
   bool tame;
-  // The largest ratio, over output channels, of the weights' part in rounding errors to the sum of
-  // their magnitudes. It is 1 for a single weight, and falls as more of them matter.
-  float concentration;
+  // Ratios to the sum of an output channel's |weights|, each the largest over the channels. The
+  // first is of their root sum of squares: 1 for a single weight, and less the more of them matter.
+  // The second is of how far their sums over input channels pass that, as when all have one sign.
+  float concentration, coherence;
 };
 
 // An operator's only mutable state. Plans share transformed weights, and the last one frees them.

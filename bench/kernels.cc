@@ -1,0 +1,132 @@
+// Times every row of the kernel table that this CPU runs, on data that fits in its caches.
+#include <benchmark/benchmark.h>
+
+#include <cstring>
+
+#include "client/client.h"
+#include "src/dispatch/machine.h"
+
+namespace tw::bench {
+namespace {
+
+// Four arrays of small numbers, each large enough for any kernel below and in cache sets of its
+// own.
+float* array(size_t index) {
+  constexpr size_t kFloats = (size_t{1} << 18) + 272;
+  static const client::Bytes memory(4 * kFloats * sizeof(float));
+  float* first = memory.data<float>() + index * kFloats;
+  std::memset(first, 0x3c, kFloats * sizeof(float));
+  return first;
+}
+
+template <class Call>
+void time(benchmark::State& state, double flops, size_t bytes, Call call) {
+  for ([[maybe_unused]] auto iteration : state) call();
+  state.SetBytesProcessed(state.iterations() * static_cast<int64_t>(bytes));
+  if (flops != 0) state.counters["FLOP/s"] = {flops, benchmark::Counter::kIsIterationInvariantRate};
+}
+
+void measure(benchmark::State& state, const IgemmKernel& kernel) {
+  const size_t rows = kernel.max_rows, columns = std::max<size_t>(kernel.panel_columns, 3),
+               depth = 256;
+  const float* a[kMaxTileRows] = {array(0)};
+  float* out[kMaxTileRows] = {array(1)};
+  for (size_t i = 1; i < rows; ++i) a[i] = a[i - 1] + depth, out[i] = out[i - 1] + columns;
+  const IgemmArgs args = {rows, columns,  1,       depth, a,      {array(2), depth, 0}, nullptr,
+                          0,    array(3), nullptr, out,   {0, 6}, {0, 0, a[0], 0},      {}};
+  time(state, 2.0 * rows * columns * depth, 4 * (rows * (depth + columns) + depth * columns),
+       [&] { kernel.run(args); });
+}
+
+void measure(benchmark::State& state, const BatchGemmKernel& kernel) {
+  const size_t planes = 8, rows = 3 * kernel.max_rows, size = 64;
+  const BatchGemmArgs args = {planes, rows,     size, size,        size,
+                              false,  array(0), size, rows * size, {array(1), planes * size, 0},
+                              size,   array(2), size, rows * size};
+  time(state, 2.0 * planes * rows * size * size, 4 * planes * size * (2 * rows + size),
+       [&] { kernel.run(args); });
+}
+
+void measure(benchmark::State& state, const PassKernel& kernel) {
+  const size_t lines = 6, channels = 64;
+  const PassStrides strides = {(lines * channels + 16) * 4, channels * 4};
+  const PassArgs args = {array(0), strides, array(1), strides, 1, lines, channels};
+  time(state, kernel.operations * lines * channels,
+       4 * lines * channels * (kernel.inputs + kernel.outputs), [&] { kernel.run(args); });
+}
+
+void measure(benchmark::State& state, const ExceedsKernel& kernel) {
+  const size_t pixels = 64, channels = 64;
+  time(state, 0, 4 * pixels * channels,
+       [&, x = array(0)] { kernel.run(x, 4 * channels, pixels, channels, 1); });
+}
+
+constexpr size_t kChannels = 96, kPixel = kChannels * sizeof(float);
+
+std::vector<ChannelVector> channel_vectors(size_t lanes) {
+  std::vector<ChannelVector> vectors;
+  for (size_t c = 0; c < kChannels; c += lanes) vectors.push_back({c, lanes, c, {}});
+  return vectors;
+}
+
+void measure(benchmark::State& state, const DepthwiseKernel& kernel) {
+  const size_t outputs = kernel.max_outputs, columns = (outputs - 1) * kernel.stride + kernel.taps;
+  const float* x = array(0);
+  DepthwiseRow rows[3] = {};
+  for (size_t i = 0; i < 3 * columns; ++i)
+    rows[i / columns].columns[i % columns] = x + i * kChannels;
+  const std::vector<ChannelVector> vectors = channel_vectors(kernel.lanes);
+  const DepthwiseArgs args = {outputs,
+                              1,
+                              0,
+                              rows,
+                              3,
+                              vectors.data(),
+                              vectors.size(),
+                              kernel.lanes,
+                              kernel.lanes,
+                              array(1),
+                              3 * kernel.taps,
+                              nullptr,
+                              0,
+                              array(2),
+                              kPixel,
+                              {0, 6}};
+  time(state, 6.0 * kernel.taps * outputs * kChannels, kPixel * (3 * columns + outputs),
+       [&] { kernel.run(args); });
+}
+
+void measure(benchmark::State& state, const SlideKernel& kernel) {
+  const size_t outputs = 28, columns = outputs + 2;
+  const float* x = array(0);
+  const std::vector<ChannelVector> vectors = channel_vectors(kernel.lanes);
+  SlideArgs args = {outputs,  2,       {}, 0, columns,  {x, x}, vectors.data(),   vectors.size(),
+                    array(1), nullptr, 0,  0, array(2), kPixel, outputs * kPixel, {0, 6}};
+  for (size_t i = 0; i < 4; ++i) args.rows[i] = {x + i * columns * kChannels, kPixel};
+  time(state, 36.0 * outputs * kChannels, kPixel * (4 * columns + 2 * outputs),
+       [&] { kernel.run(args); });
+}
+
+void measure(benchmark::State& state, const ColumnKernel& kernel) {
+  const ColumnArgs args = {1, 16, 256, array(0), 1024, 0, array(1), 0};
+  time(state, 4096, 16384, [&] { kernel.run(args); });
+}
+
+void measure(benchmark::State& state, const LimitKernel& kernel) {
+  time(state, 2000.0 * kernel.round_multiply_adds, 0, [&] { kernel.multiply_add(1, 1000); });
+}
+
+}  // namespace
+}  // namespace tw::bench
+
+int main(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
+  if (tw_isa() == nullptr) return std::fprintf(stderr, "%s\n", tw_last_error()), 1;
+  tw::for_each_kernel([](const auto& kernel) {
+    if (!tw::includes(tw::machine().isa, kernel.isa)) return;
+    benchmark::RegisterBenchmark(
+        kernel.name, [&](benchmark::State& state) { tw::bench::measure(state, kernel); });
+  });
+  benchmark::RunSpecifiedBenchmarks();
+}

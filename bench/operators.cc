@@ -1,0 +1,44 @@
+// Times each distinct layer of the built-in networks through the C API, with warm caches.
+#include <benchmark/benchmark.h>
+
+#include <set>
+
+#include "bench/profile/workload.h"
+
+namespace tw::bench {
+namespace {
+
+void measure(benchmark::State& state, const Layer& layer) {
+  const auto threads = static_cast<size_t>(state.range(0));
+  const client::ThreadPool pool = client::create_pool(threads);
+  const Workload work(layer, {threads, "auto", true});
+  tw_thread_pool_begin_burst(pool.get());
+  for ([[maybe_unused]] auto iteration : state) work.run(tw_thread_pool_executor(pool.get()));
+  state.SetLabel(work.info().algorithm);
+  state.SetBytesProcessed(state.iterations() * static_cast<int64_t>(work.bytes()));
+  state.counters["FLOP/s"] = {2.0 * work.direct_multiply_adds(),
+                              benchmark::Counter::kIsIterationInvariantRate};
+}
+
+}  // namespace
+}  // namespace tw::bench
+
+int main(int argc, char** argv) {
+  using namespace tw::bench;
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
+  if (tw_isa() == nullptr) return std::fprintf(stderr, "%s\n", tw_last_error()), 1;
+  for (const auto& [network, layers] : networks()) {
+    std::set<std::string> seen;
+    for (const Layer& layer : layers(1)) {
+      if (!seen.insert(describe(layer)).second) continue;
+      benchmark::RegisterBenchmark((network + "/" + layer.name).c_str(), measure, layer)
+          ->ArgName("threads")
+          ->Arg(1)
+          ->Arg(2)
+          ->UseRealTime()
+          ->Unit(benchmark::kMicrosecond);
+    }
+  }
+  benchmark::RunSpecifiedBenchmarks();
+}

@@ -1,0 +1,68 @@
+"""What the release build makes, beside the Python module."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+BUILD = ROOT / "build/release"
+
+
+def symbols(*arguments):
+    lines = subprocess.check_output(["nm", "--defined-only", *arguments], text=True).splitlines()
+    return [line.split()[1:] for line in lines]
+
+
+def test_the_library_exports_its_header_and_nothing_else():
+    declared = re.findall(r"TW_API [^(\n]*\b(tw_\w+)\(", (ROOT / "include/tilewright.h").read_text())
+    assert {name for _, name in symbols("-D", BUILD / "libtilewright.so")} == set(declared)
+
+
+def test_no_object_shares_code_that_was_compiled_for_one_isa():
+    objects = [o for o in BUILD.glob("CMakeFiles/**/generated/*.o") if "kernel_table" not in o.name]
+    assert objects
+    for path in objects:
+        assert [name for kind, name in symbols(path) if kind in "TW"] == [], path
+
+
+def profile(arguments):
+    command = [BUILD / "tw-profile", "--seconds", "0", *arguments.split()]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_profile_of_a_network():
+    report = json.loads(profile("resnet18 --warm --threads 2 --json").stdout)
+    layers = report["layers"]
+    assert len(layers) == 23
+    operations = sum(layer["direct_flops"] * layer["seconds"] for layer in layers)
+    assert operations == pytest.approx(2 * 1.814e9, rel=1e-3)
+    assert all(layer["share_of_limit"] > 0 for layer in layers)
+
+
+def test_profile_of_one_operator():
+    flags = "conv --input 1x20x20x16 --outputs 16 --kernel 3 --same --algorithm winograd-4x2"
+    table = profile(f"{flags} --isa portable").stdout
+    assert re.search(r"conv +1x20x20x16 to 16 k3x3 +winograd-4x2 +\w+_portable", table)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("", "A network or an operator"),
+        ("alexnet", "alexnet"),
+        ("resnet18 --threads 0", "--threads"),
+        ("resnet18 --isa avx9", "must be one of"),
+        ("resnet18 --algorithm fft", "fft"),
+        ("conv --input 1x2x2x1 --outputs 1 --kernel 3", "output height"),
+        ("conv --input 1x-2x2x1 --outputs 1 --kernel 3", "--input"),
+        ("conv --input 1x8x8x1 --outputs 1 --kernel 3 --padding 1x1", "--padding"),
+    ],
+)
+def test_profile_refusals(arguments, message):
+    result = profile(arguments)
+    assert result.returncode > 0
+    assert message in result.stderr
+    assert result.stdout == ""
