@@ -256,6 +256,9 @@ typedef struct tw_executor {
   void (*parallel_for)(void* context, tw_task task, void* task_context, size_t count);
   void* context;
   size_t concurrency;
+  /* Optional: whether the threads are spinning now, and so start within microseconds. If not, or
+   * without it, runs under about 0.1 ms stay on the calling thread. */
+  bool (*awake)(void* context);
 } tw_executor;
 
 typedef struct tw_thread_pool tw_thread_pool;

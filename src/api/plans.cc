@@ -1,7 +1,6 @@
 // Entry points that create and run plans, and the checks of their buffers.
 #include "src/api/boundary.h"
 #include "src/operators/tensor.h"
-#include "src/runtime/memory.h"
 
 namespace {
 
@@ -46,6 +45,12 @@ bool same_strides(const tw_layout& a, const tw_layout& b) {
   return true;
 }
 
+size_t usable_threads(const tw::Plan& plan, const tw_executor* executor) {
+  if (executor == nullptr) return 1;
+  const bool awake = executor->awake != nullptr && executor->awake(executor->context);
+  return std::min(awake ? plan.threads : plan.threads_worth_waking, executor->concurrency);
+}
+
 }  // namespace
 
 struct tw_plan {
@@ -79,9 +84,7 @@ struct tw_plan {
   Operand input{"buffers.input", &plan->tensors.input};
   Operand output{"buffers.output", &plan->tensors.output};
   Operand residual{"buffers.residual", plan->tensors.residual ? &*plan->tensors.residual : nullptr};
-  // With room to align it.
-  size_t workspace_bytes = tw::checked_product({plan->scratch_bytes, plan->threads}, "workspace") +
-                           (plan->scratch_bytes != 0 ? tw::kCacheLine : 0);
+  size_t workspace_bytes = tw::Workers::workspace_bytes(plan->threads, plan->scratch_bytes);
 };
 
 tw_status tw_plan_create(const tw_operator* op, const tw_plan_desc* desc, tw_plan** plan) {
@@ -118,9 +121,9 @@ tw_status tw_plan_run(const tw_plan* plan, const tw_buffers* buffers, void* work
       if (executor->concurrency == 0) tw::invalid("executor->concurrency is 0");
     }
     if (plan->output.bytes == 0) return;
-    std::byte* scratch = tw::align_up(static_cast<std::byte*>(workspace), tw::kCacheLine);
     const tw::Plan& work = *plan->plan;
-    work.run(*buffers, tw::Workers(executor, work.threads, scratch, work.scratch_bytes));
+    work.run(*buffers,
+             tw::Workers(executor, usable_threads(work, executor), workspace, work.scratch_bytes));
   });
 }
 

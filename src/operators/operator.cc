@@ -8,8 +8,12 @@
 
 namespace tw {
 
-size_t threads_for(double slots, size_t max_threads) {
-  return static_cast<size_t>(std::clamp<double>(slots / slots_per_thread, 1, max_threads));
+void Plan::use_threads(double slots, size_t max_threads) {
+  constexpr double kWakingFactor = 16;
+  const double shares = slots / slots_per_thread;
+  threads = static_cast<size_t>(std::clamp<double>(shares, 1, max_threads));
+  threads_worth_waking =
+      static_cast<size_t>(std::clamp<double>(shares / kWakingFactor, 1, max_threads));
 }
 
 double streaming_slots(double bytes) {

@@ -28,8 +28,12 @@ class Plan {
   // The buffers have been checked, and the output is not empty.
   virtual void run(const tw_buffers& buffers, const Workers& workers) const = 0;
 
+  // Sets the thread counts from the estimated cost.
+  void use_threads(double slots, size_t max_threads);
+
   Tensors tensors;
   size_t threads = 1;
+  size_t threads_worth_waking = 1;
   size_t scratch_bytes = 0;  // for each thread
   std::string algorithm = "direct";
   const char* kernel = "";
@@ -50,11 +54,10 @@ class Operator {
 
 // Costs are counted in slots: the time of one vector multiply-add at the peak rate. Other rates in
 // those units vary far less between CPUs than they do in seconds.
-size_t threads_for(double slots, size_t max_threads);
 
-// Below this, waking a worker and moving data to its cache cost more than it saves. Only tests
-// change it, to split small problems.
-inline double slots_per_thread = 150'000;
+// Below this, starting a spinning worker and moving data to its cache cost more than it saves. Only
+// tests change it, to split small problems.
+inline double slots_per_thread = 16'000;
 
 inline constexpr double kMemoryBytesPerSlot = 5.3;
 

@@ -40,7 +40,8 @@ ThreadPool::ThreadPool(pthreadpool* borrowed)
       executor_{[](void* self, tw_task task, void* context, size_t count) {
                   static_cast<ThreadPool*>(self)->parallel_for(task, context, count);
                 },
-                this, pthreadpool_get_threads_count(borrowed)} {}
+                this, pthreadpool_get_threads_count(borrowed),
+                [](void* self) { return static_cast<ThreadPool*>(self)->bursts_ != 0; }} {}
 
 ThreadPool::~ThreadPool() {
   // The child of a fork has no workers to join.

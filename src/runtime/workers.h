@@ -1,8 +1,6 @@
 // The threads of one run, each with its own part of the workspace.
 #pragma once
 
-#include <algorithm>
-#include <atomic>
 #include <cstddef>
 
 #include "tilewright.h"
@@ -11,35 +9,28 @@ namespace tw {
 
 class Workers {
  public:
-  Workers(const tw_executor* executor, size_t threads, std::byte* scratch, size_t scratch_bytes)
-      : executor_(executor),
-        threads_(executor != nullptr ? std::min(threads, executor->concurrency) : 1),
-        scratch_(scratch),
-        scratch_bytes_(scratch_bytes) {}
+  // The workspace for a plan's threads, with room to align it.
+  static size_t workspace_bytes(size_t threads, size_t scratch_bytes);
 
-  // Calls body(task, scratch) for each task. Executors give no thread id, so each item that they
-  // run owns one scratch area, and pulls tasks until none is left.
+  // The executor may be null if there is one thread.
+  Workers(const tw_executor* executor, size_t threads, void* workspace, size_t scratch_bytes);
+
+  // Calls body(task, scratch) for each task.
   template <class Body>
   void for_each(size_t tasks, const Body& body) const {
-    const size_t threads = std::min(threads_, tasks);
-    if (threads <= 1) {
+    if (threads_ == 1 || tasks == 1) {
       for (size_t task = 0; task < tasks; ++task) body(task, scratch_);
       return;
     }
-    std::atomic<size_t> next = 0;
-    auto pull = [&](size_t item) {
-      std::byte* scratch = scratch_ + item * scratch_bytes_;
-      for (size_t task = 0; (task = next.fetch_add(1, std::memory_order_relaxed)) < tasks;) {
-        body(task, scratch);
-      }
-    };
-    const tw_task call = [](void* context, size_t item) {
-      (*static_cast<decltype(pull)*>(context))(item);
-    };
-    executor_->parallel_for(executor_->context, call, &pull, threads);
+    share(tasks, &body, [](const void* context, size_t task, std::byte* scratch) {
+      (*static_cast<const Body*>(context))(task, scratch);
+    });
   }
 
  private:
+  void share(size_t tasks, const void* context,
+             void (*call)(const void*, size_t, std::byte*)) const;
+
   const tw_executor* executor_;
   size_t threads_;
   std::byte* scratch_;

@@ -94,12 +94,13 @@ TEST_P(Depthwise, EveryWidthAndTail) {
 
 void test_slide(const SlideKernel& kernel, size_t outputs, size_t channels) {
   SCOPED_TRACE(testing::Message() << outputs << " outputs of " << channels << " channels");
-  const size_t rows = pick(1, 2), first_live = pick(0, 2),
-               live = outputs + 2 - first_live - pick(0, std::min<size_t>(outputs, 2));
+  const size_t rows = pick(1, 2), first_live = pick(0, 2), stride = kernel.stride;
+  const size_t live =
+      (outputs - 1) * stride + 3 - first_live - pick(0, std::min<size_t>(outputs, 2));
   const Channels lanes(kernel.lanes, channels, 9, false);
-  const Values x = integers(4 * live * channels, -3, 3),
+  const Values x = integers(5 * live * channels, -3, 3),
                added = integers(rows * outputs * channels, -9, 9);
-  const Tensor input(TW_F32, {4, live, channels}, random_gaps(2), x),
+  const Tensor input(TW_F32, {5, live, channels}, random_gaps(2), x),
       weights(TW_F32, {lanes.weights.size()}, {}, lanes.weights);
   const Tensor residual(TW_F32, {rows, outputs, channels}, random_gaps(2), added),
       out(TW_F32, {rows, outputs, channels}, random_gaps(2));
@@ -119,7 +120,7 @@ void test_slide(const SlideKernel& kernel, size_t outputs, size_t channels) {
                     out.stride(1),
                     out.stride(0),
                     random_clamp()};
-  for (size_t r = 0; r < 4; ++r)
+  for (size_t r = 0; r < 5; ++r)
     args.rows[r] = {input.data() + r * input.stride(0) / 4, input.stride(1)};
   kernel.run(args);
 
@@ -128,9 +129,10 @@ void test_slide(const SlideKernel& kernel, size_t outputs, size_t channels) {
     const size_t c = i % channels, pixel = i / channels;
     double sum = lanes.bias(c) + (args.residual != nullptr ? added[i] : 0);
     for (size_t k = 0; k < 9; ++k) {
-      const size_t column = pixel % outputs + k % 3 - first_live;
+      const size_t column = pixel % outputs * stride + k % 3 - first_live;
       if (column < live)
-        sum += x[((pixel / outputs + k / 3) * live + column) * channels + c] * lanes.weight(c, k);
+        sum += x[((pixel / outputs * stride + k / 3) * live + column) * channels + c] *
+               lanes.weight(c, k);
     }
     expected.push_back(clamped(sum, args.clamp));
   }

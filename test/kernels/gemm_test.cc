@@ -106,7 +106,7 @@ TEST_P(Igemm, EveryDepthAcrossPanels) {
   for (size_t depth = 1; depth <= 2 * kernel().lanes + 1; ++depth) {
     IgemmTester()
         .rows(pick(1, kernel().max_rows))
-        .columns(2 * kernel().panel_columns + depth)
+        .columns(pick(2, 5) * kernel().panel_columns + depth)
         .taps(2)
         .depth(depth)
         .test(kernel());
@@ -150,6 +150,17 @@ TEST_P(Igemm, RepeatedTilesMoveEveryOperand) {
                 {},
                 {tiles, depth, b.size() / tiles, padded, columns + 3, columns + 1}});
   EXPECT_EQ(out.values(), expected);
+}
+
+TEST_P(Igemm, FewRowsAcrossManyPanels) {
+  for (size_t i = 0; i < 20; ++i) {
+    IgemmTester()
+        .rows(1 + i % 2)
+        .columns(i / 2 * kernel().panel_columns + pick(1, 9))
+        .taps(2)
+        .depth(pick(1, 9))
+        .test(kernel());
+  }
 }
 
 TEST_P(Igemm, NoTapsLeavesTheBias) { IgemmTester().rows(2).columns(5).taps(0).test(kernel()); }

@@ -91,7 +91,7 @@ TEST(Api, RefusesBadBuffersAndWritesNothing) {
   EXPECT_INVALID("workspace overlap", plan.run(good, output.data()));
   EXPECT_INVALID("the plan needs", client::check(tw_plan_run(plan.get(), &good, workspace.data(),
                                                              bytes - 1, nullptr)));
-  const tw_executor empty = {nullptr, nullptr, 2};
+  const tw_executor empty = {nullptr, nullptr, 2, nullptr};
   EXPECT_INVALID("parallel_for is NULL", plan.run(good, workspace.data(), &empty));
   EXPECT_TRUE(output.untouched());
   EXPECT_EQ(workspace.changed_bytes(), 0);
@@ -154,7 +154,7 @@ TEST_F(LargeThreads, AWiderExecutorIsUsedUpToThePlan) {
     *static_cast<size_t*>(context) = count;
     while (count-- > 0) task(task_context, count);
   };
-  const tw_executor executor = {backwards, &items, 64};
+  const tw_executor executor = {backwards, &items, 64, nullptr};
   EXPECT_EQ(output(&executor), expected_);
   EXPECT_EQ(items, 2);
 }

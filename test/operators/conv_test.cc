@@ -67,6 +67,21 @@ TEST(Conv, RandomDepthwise) {
   }
 }
 
+TEST(Conv, Depthwise3x3) {
+  for (int i = 0; i < 30; ++i) {
+    const size_t channels = pick(16, 35), stride = pick(1, 2);
+    ConvCase conv = ConvCase()
+                        .image(pick(1, 2), pick(7, 12), pick(20, 70))
+                        .channels(channels, channels)
+                        .grouped(channels);
+    conv.kernel(3, 3).stride(stride).dilation(stride == 1 ? pick(1, 3) : 1);
+    for (size_t& padding : conv.window.padding) padding = pick(0, 4);
+    conv.randomize().bias = gaussian(channels);
+    if (chance(0.5)) conv.residual = gaussian(product(conv.output_shape()));
+    expect_ordinary_error(conv, conv.create(), {"auto"});
+  }
+}
+
 TEST(LargeConv, RandomWide) {
   for (int i = 0; i < 25; ++i) test_random(ConvCase().channels(pick(60, 200), pick(60, 150)));
 }

@@ -51,7 +51,7 @@ struct DepthwiseKernel : KernelInfo {
   void (*run)(const DepthwiseArgs&);
 };
 
-// Two adjacent rows of a 3x3 depthwise convolution of stride 1, with at least a vector of channels.
+// Two adjacent rows of a 3x3 depthwise convolution, with at least a vector of channels.
 // The fields are those of DepthwiseArgs.
 struct SlideArgs {
   struct Row {
@@ -60,9 +60,9 @@ struct SlideArgs {
   };
 
   size_t outputs, output_rows;
-  Row rows[4];
+  Row rows[5];                      // 3 + stride
   size_t first_live, live_columns;  // the others are padding
-  const float* ahead[2];            // prefetched in order, at the rate that a dense row is read
+  const float* ahead[4];  // 2 * stride, prefetched in order at the rate that a dense row is read
   const ChannelVector* vectors;
   size_t vector_count;
   const float* weights;
@@ -74,6 +74,7 @@ struct SlideArgs {
 };
 
 struct SlideKernel : KernelInfo {
+  size_t stride;
   void (*run)(const SlideArgs&);
 };
 

@@ -64,7 +64,7 @@ class DepthwisePlan final : public Plan {
     kernel = weights.kernel.name;
     multiply_adds = geometry_.pixels() * filter_.groups * filter_.outputs * filter_.depth();
     const double vectors = 1.0 * geometry_.pixels() * weights.vectors.size();
-    threads = threads_for(vectors * (filter_.depth() + 4), request.desc.max_threads);
+    use_threads(vectors * (filter_.depth() + 4), request.desc.max_threads);
 
     // Bands are narrow enough that the input rows under a kernel stay in cache for the next output
     // row, and that a long row has work for several threads. Output bits depend on them.

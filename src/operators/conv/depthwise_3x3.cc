@@ -20,11 +20,15 @@ class SlidePlan final : public Plan {
         zeros_(filter_.groups) {
     kernel = slide.name;
     multiply_adds = geometry_.pixels() * filter_.groups * filter_.depth();
-    threads =
-        threads_for(12.0 * geometry_.pixels() * weights.vectors.size(), request.desc.max_threads);
-    // Each vector of channels passes over a segment in turn, so the segment should stay in cache.
-    constexpr size_t kSegmentOutputs = 112;
-    segments_ = Split::at_most(geometry_.w.output, kSegmentOutputs * geometry_.w.dilation);
+    use_threads(12.0 * geometry_.pixels() * weights.vectors.size(), request.desc.max_threads);
+    // Each vector of channels passes over a segment in turn, so it should stay in L2, or in L1 if
+    // pixels straddle cache lines.
+    const size_t stride = geometry_.w.stride,
+                 output_bytes = 8 * stride * stride * geometry_.input.pixel;
+    const size_t longest = geometry_.input.pixel % kCacheLine == 0 ? 112 : 32;
+    const size_t outputs =
+        std::clamp<size_t>(machine().l2_bytes / 2 / output_bytes, 16 / stride, longest / stride);
+    segments_ = Split::at_most(geometry_.w.output, outputs * geometry_.w.dilation);
     const size_t steps = geometry_.batch * image_pairs_ * segments_.parts();
     tasks_ = Split(steps, std::min(steps, threads == 1 ? 1 : 4 * threads));
   }
@@ -52,8 +56,10 @@ class SlidePlan final : public Plan {
     const auto* data = static_cast<const float*>(buffers.input);
     const size_t outputs = divide_up(segment.end - first.x, w.dilation);
     const size_t output_rows = first.y + h.dilation < h.output ? 2 : 1;
-    const Range columns = inside(w.start(first.x), w.dilation, outputs + 2, w.input);
-    const Range rows = inside(h.start(first.y), h.dilation, output_rows + 2, h.input);
+    const Range columns =
+        inside(w.start(first.x), w.dilation, (outputs - 1) * w.stride + 3, w.input);
+    const Range rows =
+        inside(h.start(first.y), h.dilation, (output_rows - 1) * h.stride + 3, h.input);
     SlideArgs args = {
         outputs,
         output_rows,
@@ -73,18 +79,21 @@ class SlidePlan final : public Plan {
         w.dilation * output.pixel,
         h.dilation * output.row,
         filter_.clamp};
-    for (size_t i = 0; i < 4; ++i) {
+    for (size_t i = 0; i < 3 + h.stride; ++i) {
       const float* x = input.at(data, first.n, h.start(first.y) + i * h.dilation,
                                 w.start(first.x) + columns.begin * w.dilation);
       args.rows[i] = rows.contains(i) ? SlideArgs::Row{x, w.dilation * input.pixel}
                                       : SlideArgs::Row{zeros_.data(), 0};
     }
-    // The two rows that the next segment is the first to read; each lattice fetches a part.
+    // The rows that the next segment is the first to read; each lattice fetches a part.
     const bool wraps = segment.end == w.output;
-    for (size_t i = 0; i < 2; ++i) {
-      const size_t y = std::min(h.start(first.y) + (i + (wraps ? 4 : 2)) * h.dilation, h.input - 1);
-      args.ahead[i] = input.at(data, first.n, y,
-                               (wraps ? 0 : segment.end) + (first.x - segment.begin) * outputs);
+    for (size_t i = 0; i < 2 * h.stride; ++i) {
+      const size_t y =
+          std::min(h.start(first.y) + (i + 3 - h.stride + (wraps ? 2 * h.stride : 0)) * h.dilation,
+                   h.input - 1);
+      args.ahead[i] =
+          input.at(data, first.n, y,
+                   (wraps ? 0 : segment.end * w.stride) + (first.x - segment.begin) * outputs);
     }
     slide_.run(args);
   }
@@ -105,11 +114,13 @@ std::unique_ptr<Plan> plan_depthwise_3x3(const ConvRequest& request,
   const auto &h = request.geometry.h, &w = request.geometry.w;
   // On a short row, the kernel would spend more on starting and ending than it saves.
   constexpr size_t kFewestOutputs = 9;
-  const bool suits = h.kernel == 3 && w.kernel == 3 && h.stride == 1 && w.stride == 1 &&
-                     w.output >= kFewestOutputs * w.dilation && !weights.kernel.permutes &&
-                     request.filter.groups >= weights.kernel.lanes;
-  const auto* slide = find_kernel<SlideKernel>(
-      [&](const SlideKernel& k) { return k.lanes == weights.kernel.lanes; });
+  const bool suits = h.kernel == 3 && w.kernel == 3 && h.stride == w.stride &&
+                     (w.stride == 1 || h.dilation * w.dilation == 1) &&
+                     w.output >= kFewestOutputs * w.dilation / w.stride &&
+                     !weights.kernel.permutes && request.filter.groups >= weights.kernel.lanes;
+  const auto* slide = find_kernel<SlideKernel>([&](const SlideKernel& k) {
+    return k.lanes == weights.kernel.lanes && k.stride == w.stride;
+  });
   return suits && slide != nullptr ? std::make_unique<SlidePlan>(request, weights, *slide)
                                    : nullptr;
 }

@@ -23,15 +23,18 @@ class DirectPlan final : public Plan {
         pixel_tiles_(Split::at_most(geometry_.pixels(), tiles_.max_pixels())) {
     kernel = weights.kernel.name;
     multiply_adds = geometry_.pixels() * filter_.groups * filter_.outputs * filter_.depth();
-    threads = threads_for(direct_slots(request, weights), request.desc.max_threads);
+    use_threads(direct_slots(request, weights), request.desc.max_threads);
 
     const size_t block_depth = depths_[0].size();
     const size_t panels = divide_up(filter_.outputs, panel());
+    // A single tile reads each weight once, and needs no blocks.
     const size_t block_panels =
-        std::max<size_t>(DirectTiles::block_floats() / (block_depth * panel()), 1);
+        pixel_tiles_.parts() == 1
+            ? panels
+            : std::max<size_t>(DirectTiles::block_floats() / (block_depth * panel()), 1);
     // Groups whose weights fit in one block share their tiles' pointers, and cache lines.
     const size_t group_floats = weights.panels.group_floats();
-    const bool small_groups = depths_.size() == 1 && panels <= block_panels;
+    const bool small_groups = filter_.taps() > 1 && depths_.size() == 1 && panels <= block_panels;
     group_sets_ = Split::at_most(
         filter_.groups,
         small_groups ? std::max<size_t>(DirectTiles::block_floats() / group_floats, 1) : 1);

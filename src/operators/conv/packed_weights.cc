@@ -12,7 +12,11 @@ double pixel_slots(const IgemmKernel& kernel, const Filter& filter) {
   const double taps = filter.taps();
   if (kernel.column_step == 1) {
     constexpr double kLaneSumSlots = 12;
-    return filter.outputs * (1.2 * taps * divide_up(filter.inputs, kernel.lanes) + kLaneSumSlots);
+    // It rules out Winograd, which would save at least half.
+    const bool forgoes = filter.window.kernel[0] > filter.window.stride[0] ||
+                         filter.window.kernel[1] > filter.window.stride[1];
+    return (forgoes ? 2 : 1) * filter.outputs *
+           (1.2 * taps * divide_up(filter.inputs, kernel.lanes) + kLaneSumSlots);
   }
   // A tile with few sums waits for their latency, and one with few vectors for its loads.
   const size_t vectors = divide_up(filter.outputs, kernel.lanes);

@@ -20,7 +20,7 @@ class MaxPoolPlan final : public Plan {
             [](const ColumnKernel& k) { return k.reduction == Reduction::max; })),
         row_(reserve<float>(scratch_bytes, w.input * tensors.input.dims[3])) {
     kernel = columns_.name;
-    threads = threads_for(streaming_slots(span_bytes(tensors.input)), max_threads);
+    use_threads(streaming_slots(span_bytes(tensors.input)), max_threads);
   }
 
   void run(const tw_buffers& buffers, const Workers& workers) const override {

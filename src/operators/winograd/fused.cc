@@ -70,7 +70,7 @@ class WinogradPlan final : public Plan {
     weight_bytes = weights.bytes(tile());
     multiply_adds =
         schedule.tiles * tile().products() * filter_.groups * filter_.inputs * filter_.outputs;
-    threads = threads_for(schedule.slots, request.desc.max_threads);
+    use_threads(schedule.slots, request.desc.max_threads);
     schedule_.divide(request, threads);
 
     const auto &h = tile().h, &w = tile().w;

@@ -38,7 +38,7 @@ class TransformPlan final : public Plan {
         between_(reserve<float>(scratch_bytes, kPlanes * kChunk)) {
     require_direct(desc);
     kernel = load_.name;
-    threads = threads_for(200.0 * tiles * divide_up(channels_, load_.lanes), desc.max_threads);
+    use_threads(200.0 * tiles * divide_up(channels_, load_.lanes), desc.max_threads);
     tasks_ = Split(tiles, std::min(tiles, 8 * threads));
   }
 
