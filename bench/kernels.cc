@@ -108,9 +108,47 @@ void measure(benchmark::State& state, const SlideKernel& kernel) {
        [&] { kernel.run(args); });
 }
 
-void measure(benchmark::State& state, const ColumnKernel& kernel) {
-  const ColumnArgs args = {1, 16, 256, array(0), 1024, 0, array(1), 0};
-  time(state, 4096, 16384, [&] { kernel.run(args); });
+size_t size_of(Type type) { return type == Type::f32 ? 4 : type == Type::f16 ? 2 : 1; }
+
+void measure(benchmark::State& state, const CombineKernel& kernel) {
+  const size_t row_bytes = 1024, columns = row_bytes / size_of(kernel.src);
+  std::vector<size_t> taps;
+  for (size_t t = 0; t < kernel.max_taps; ++t) taps.push_back(t * (row_bytes + 64));
+  const Finish finish = {.scale = 0.1F, .clamp = {0, 127}};
+  const CombineArgs args = {array(0), taps.data(), taps.size(),
+                            1,        columns,     0,
+                            array(1), 0,           kernel.dst != Type::f32 ? &finish : nullptr};
+  time(state, 1.0 * taps.size() * columns, taps.size() * row_bytes, [&] { kernel.run(args); });
+}
+
+void measure(benchmark::State& state, const RowsKernel& kernel) {
+  const RowsArgs args = {array(0), 64, 100, 100 * size_of(kernel.src), array(1)};
+  time(state, 1.0 * args.rows * args.length, args.rows * args.stride, [&] { kernel.run(args); });
+}
+
+void measure(benchmark::State& state, const TotalsKernel& kernel) {
+  std::vector<double> totals(1024);
+  time(state, totals.size(), 20 * totals.size(),
+       [&, values = array(0)] { kernel.add(values, totals.data(), totals.size()); });
+}
+
+void measure(benchmark::State& state, const ArgmaxKernel& kernel) {
+  const size_t lines = 8, pixel = kChannels * size_of(kernel.type);
+  const ArgmaxArgs args = {array(0),
+                           {2, 2 * lines * pixel, 2},
+                           {2, pixel, 1},
+                           lines,
+                           kChannels,
+                           2 * pixel,
+                           array(1),
+                           pixel,
+                           {.clamp = {0, 127}},
+                           0,
+                           0,
+                           ArgmaxArgs::Index::s32,
+                           array(2),
+                           kPixel};
+  time(state, 4.0 * lines * kChannels, lines * (5 * pixel + kPixel), [&] { kernel.run(args); });
 }
 
 void measure(benchmark::State& state, const LimitKernel& kernel) {

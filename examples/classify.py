@@ -75,7 +75,8 @@ class ResNet18:
             x = self.pool(self.stem(images))
             for first, second, shortcut in self.blocks:
                 x = second(first(x), residual=shortcut(x) if shortcut else x)
-            return self.classifier(self.mean(x))
+            logits: Array = self.classifier(self.mean(x))
+        return logits
 
 
 def main() -> None:

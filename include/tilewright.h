@@ -166,37 +166,69 @@ typedef struct tw_fully_connected_desc {
 
 TW_API tw_status tw_fully_connected_create(const tw_fully_connected_desc* desc, tw_operator** op);
 
-/* [N, H, W, C] -> [N, H', W', C]: the largest value of each window, or NaN if it holds one.
- * Padding never wins, and a window wholly in padding is refused. Only TW_F32 is implemented. */
-typedef struct tw_max_pool2d_desc {
-  size_t size;
+/* Pooling and reductions take TW_F32, TW_F16 (with f32 arithmetic, rounded once), TW_S8 and TW_U8,
+ * and give the same type. A quantized result is the exact one rounded to the nearest code and
+ * saturated; within 2^-10 of a tie it may be either neighbour, but the same one on every CPU. */
+
+/* What max and average pooling share: [N, H, W, C] -> [N, H', W', C]. A window that lies wholly in
+ * the padding is refused. */
+typedef struct tw_pooling {
   tw_window window;
+  bool global; /* one window over the whole image; `window` is ignored */
   /* Round output lengths up, then drop a last window that would start past the input. */
   bool ceil_mode;
   tw_clamp clamp;
   tw_quantization input_quantization, output_quantization;
+} tw_pooling;
+
+typedef int32_t tw_indices;
+enum {
+  TW_NO_INDICES = 0,
+  TW_WINDOW_INDICES = 1, /* ky * kernel width + kx */
+  TW_PLANE_INDICES = 2   /* y * W + x */
+};
+
+/* The largest value of each window, or NaN if it holds one. Padding never wins. */
+typedef struct tw_max_pool2d_desc {
+  size_t size;
+  tw_pooling pooling;
+  /* Whether to write tw_buffers' indices too: where the first maximum, or NaN, is in row-major
+   * order. Their time grows with the window's area. */
+  tw_indices indices;
+  /* TW_S32, TW_S64 or the input's own float type. One too narrow for the indices is refused. */
+  tw_type index_type;
 } tw_max_pool2d_desc;
 
+/* The mean of each window, without dilation. Padding is real zero. */
+typedef struct tw_average_pool2d_desc {
+  size_t size;
+  tw_pooling pooling;
+  bool count_padding; /* in the divisor; what ceil_mode adds past the padding never counts */
+} tw_average_pool2d_desc;
+
 /* clang-format off */
-#define TW_MAX_POOL2D_DESC_INIT \
-  {sizeof(tw_max_pool2d_desc), TW_WINDOW_INIT, false, TW_CLAMP_INIT, TW_QUANTIZATION_INIT, \
-   TW_QUANTIZATION_INIT}
+#define TW_POOLING_INIT \
+  {TW_WINDOW_INIT, false, false, TW_CLAMP_INIT, TW_QUANTIZATION_INIT, TW_QUANTIZATION_INIT}
+#define TW_MAX_POOL2D_DESC_INIT {sizeof(tw_max_pool2d_desc), TW_POOLING_INIT, TW_NO_INDICES, TW_S32}
+#define TW_AVERAGE_POOL2D_DESC_INIT {sizeof(tw_average_pool2d_desc), TW_POOLING_INIT, false}
 /* clang-format on */
 
 TW_API tw_status tw_max_pool2d_create(const tw_max_pool2d_desc* desc, tw_operator** op);
+TW_API tw_status tw_average_pool2d_create(const tw_average_pool2d_desc* desc, tw_operator** op);
+
+#define TW_ALL_AXES SIZE_MAX
 
 typedef int32_t tw_reduction;
 enum { TW_REDUCE_SUM = 0, TW_REDUCE_MEAN = 1, TW_REDUCE_MIN = 2, TW_REDUCE_MAX = 3 };
 
 /* Reduces a tensor over some of its axes. A sum's error is at most 2e-6 * (the sum of |x|) at any
- * length. Over an empty axis a sum is 0 and a mean NaN.
- * Implemented: TW_F32 sums and means over adjacent, evenly spaced axes other than the last, such
- * as the height and width of NHWC. */
+ * length, and NaN propagates through min and max. Over an empty axis a sum is 0, a mean NaN, a
+ * min +inf and a max -inf; when quantized, the zero point and the type's extremes. */
 typedef struct tw_reduce_desc {
   size_t size;
   tw_reduction kind;
   const int32_t* axes; /* in any order; negative ones count from the end; repeats merge */
-  size_t axis_count;
+  size_t axis_count;   /* 0 reduces nothing; TW_ALL_AXES reduces every axis, whatever the rank */
   bool keep_dims;
   tw_quantization input_quantization, output_quantization;
 } tw_reduce_desc;
@@ -294,10 +326,11 @@ typedef struct tw_plan tw_plan;
 typedef struct tw_plan_desc {
   size_t size;
   tw_layout input;
-  /* These two give strides. Their shape and type follow from the input's; unless `type` is
+  /* These three give strides. Their shape and type follow from the input's; unless `type` is
    * TW_TYPE_NONE, they are checked against the ones given here. */
   tw_layout output;
   tw_layout residual;
+  tw_layout indices;
   /* 1 to TW_MAX_THREADS. Output bits never depend on this, nor on the executor. */
   size_t max_threads;
   /* NULL or "auto" for the one estimated fastest, or a name as tw_plan_info gives it. Convolutions
@@ -312,7 +345,8 @@ typedef struct tw_plan_desc {
 
 typedef struct tw_plan_info {
   size_t size;
-  tw_layout output; /* with every stride filled in */
+  tw_layout output;  /* with every stride filled in */
+  tw_layout indices; /* TW_TYPE_NONE if there are none */
   size_t workspace_bytes;
   size_t threads;        /* the most that a run will use: small problems stay on one */
   const char* algorithm; /* this and `kernel` are valid as long as the plan */
@@ -324,20 +358,23 @@ typedef struct tw_plan_info {
 } tw_plan_info;
 
 /* Buffers need only the alignment of their elements, though 64 bytes is fastest. No byte outside
- * their elements is read or written. The output shares no byte with the others, except that the
+ * their elements is read or written. An output shares no byte with any other, except that the
  * residual may be the output itself; channel slices of one tensor share none. */
 typedef struct tw_buffers {
   size_t size;
   const void* input;
   void* output;
   const void* residual; /* optional; for convolution and fully connected */
+  void* indices;        /* for max pooling, if it was created with them */
 } tw_buffers;
 
 /* clang-format off */
 #define TW_PLAN_DESC_INIT \
-  {sizeof(tw_plan_desc), TW_LAYOUT_INIT, TW_LAYOUT_INIT, TW_LAYOUT_INIT, 1, NULL, false, SIZE_MAX}
-#define TW_PLAN_INFO_INIT {sizeof(tw_plan_info), TW_LAYOUT_INIT, 0, 0, NULL, NULL, 0, 0}
-#define TW_BUFFERS_INIT {sizeof(tw_buffers), NULL, NULL, NULL}
+  {sizeof(tw_plan_desc), TW_LAYOUT_INIT, TW_LAYOUT_INIT, TW_LAYOUT_INIT, TW_LAYOUT_INIT, \
+   1, NULL, false, SIZE_MAX}
+#define TW_PLAN_INFO_INIT \
+  {sizeof(tw_plan_info), TW_LAYOUT_INIT, TW_LAYOUT_INIT, 0, 0, NULL, NULL, 0, 0}
+#define TW_BUFFERS_INIT {sizeof(tw_buffers), NULL, NULL, NULL, NULL}
 /* clang-format on */
 
 TW_API tw_status tw_plan_create(const tw_operator* op, const tw_plan_desc* desc, tw_plan** plan);

@@ -83,6 +83,11 @@ TEST(Allocation, Convolution) {
 }
 
 TEST(Allocation, OtherOperators) {
+  const int32_t axis = 1;
+  tw_reduce_desc reduce = TW_REDUCE_DESC_INIT;
+  reduce.axes = &axis;
+  reduce.axis_count = 1;
+  test_allocations(tw_reduce_create, reduce, {3, 5000, 7});
   test_allocations(tw_max_pool2d_create, tw_max_pool2d_desc TW_MAX_POOL2D_DESC_INIT, {1, 4, 4, 3});
   test_allocations(tw_winograd_input_create, tw_winograd_input_desc TW_WINOGRAD_INPUT_DESC_INIT,
                    {1, 4, 4, 3});

@@ -18,7 +18,7 @@ enum class Isa : uint8_t {
   neondot,
 };
 
-enum class Type : uint8_t { f32, f16 };
+enum class Type : uint8_t { f32, f16, s8, u8 };
 
 // The bits of an IEEE binary16 value.
 enum class Half : uint16_t {};
@@ -30,6 +30,7 @@ struct KernelInfo {
 };
 
 inline constexpr size_t kMaxLanes = 16;
+inline constexpr size_t kMaxVectorBytes = kMaxLanes * sizeof(float);
 
 struct Clamp {
   float min, max;

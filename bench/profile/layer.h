@@ -9,7 +9,7 @@
 
 namespace tw::bench {
 
-enum class Kind : uint8_t { conv, fully_connected, max_pool, reduce };
+enum class Kind : uint8_t { conv, fully_connected, max_pool, average_pool, reduce };
 
 struct Layer {
   std::string name;

@@ -23,6 +23,14 @@ CLI::Option* add_sizes(CLI::App* command, const std::string& flag, std::span<siz
       ->check(CLI::NonNegativeNumber);
 }
 
+void add_choice(CLI::App* command, const char* flag, int32_t& value,
+                const std::map<std::string, int32_t>& choices, const char* help) {
+  command
+      ->add_option_function<std::string>(
+          flag, [&value, choices](const std::string& word) { value = choices.at(word); }, help)
+      ->transform(CLI::IsMember(choices, CLI::ignore_case));
+}
+
 void add_window(CLI::App* command, tw_window& window) {
   add_sizes(command, "--kernel", window.kernel, "K, or HxW")->required();
   add_sizes(command, "--stride", window.stride, "S, or HxW");
@@ -45,6 +53,8 @@ void add_operators(CLI::App& app, Layer& layer, Options& options) {
         ->required()
         ->delimiter('x')
         ->check(kSize);
+    add_choice(command, "--type", layer.type,
+               {{"f32", TW_F32}, {"f16", TW_F16}, {"s8", TW_S8}, {"u8", TW_U8}}, "f32 by default");
     return command->callback([&, name, kind] {
       layer.name = name;
       layer.kind = kind;
@@ -58,7 +68,16 @@ void add_operators(CLI::App& app, Layer& layer, Options& options) {
   add_filter(add("fully-connected", Kind::fully_connected, "A product with constant weights"),
              layer);
   add_window(add("max-pool", Kind::max_pool, "Max pooling of NHWC images"), layer.window);
-  add("reduce", Kind::reduce, "The mean over height and width");
+  add_window(add("average-pool", Kind::average_pool, "Average pooling of NHWC images"),
+             layer.window);
+  CLI::App* reduce = add("reduce", Kind::reduce, "A reduction over some axes");
+  add_choice(reduce, "--kind", layer.reduction,
+             {{"sum", TW_REDUCE_SUM},
+              {"mean", TW_REDUCE_MEAN},
+              {"min", TW_REDUCE_MIN},
+              {"max", TW_REDUCE_MAX}},
+             "mean by default");
+  reduce->add_option("--axes", layer.axes, "Such as 1,2, the default")->delimiter(',');
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "bench/profile/workload.h"
 
 #include <cmath>
+#include <cstring>
 #include <random>
 
 #include "bench/profile/timing.h"
@@ -18,6 +19,18 @@ client::Bytes random_floats(size_t count, float scale, float least = -INFINITY) 
     const uint32_t sum = (word & 255) + (word >> 8 & 255) + (word >> 16 & 255) + (word >> 24);
     value = std::max((static_cast<float>(sum) - 510) * (scale / 147.8F), least);
   }
+  return bytes;
+}
+
+// Images have few channels and either sign; other floats are as after a ReLU.
+client::Bytes random_input(const tw_layout& layout) {
+  const size_t count = client::element_count(layout);
+  if (layout.type == TW_F32)
+    return random_floats(count, 1, layout.dims[layout.rank - 1] > 4 ? 0 : -INFINITY);
+  client::Bytes bytes(client::dense_bytes(layout));
+  // No byte is large enough to make an f16 infinite.
+  std::generate_n(bytes.data<uint8_t>(), bytes.size(),
+                  [words = std::mt19937(count)]() mutable { return words() % 64; });
   return bytes;
 }
 
@@ -45,8 +58,13 @@ client::Operator create(const Layer& layer, const client::Bytes& weights) {
     }
     case Kind::max_pool: {
       tw_max_pool2d_desc desc = TW_MAX_POOL2D_DESC_INIT;
-      desc.window = layer.window;
+      desc.pooling.window = layer.window;
       return client::create(tw_max_pool2d_create, &desc);
+    }
+    case Kind::average_pool: {
+      tw_average_pool2d_desc desc = TW_AVERAGE_POOL2D_DESC_INIT;
+      desc.pooling.window = layer.window;
+      return client::create(tw_average_pool2d_create, &desc);
     }
     case Kind::reduce: {
       tw_reduce_desc desc = TW_REDUCE_DESC_INIT;
@@ -83,8 +101,7 @@ client::Plan Workload::make_plan(const Layer& layer, const Settings& settings) {
 
 Workload::Workload(const Layer& layer, const Settings& settings)
     : plan_(make_plan(layer, settings)),
-      input_(random_floats(client::element_count(desc_.input), 1,
-                           layer.input.back() > 4 ? 0 : -INFINITY)),
+      input_(random_input(desc_.input)),
       residual_(random_floats(layer.residual ? client::element_count(info().output) : 0, 1)),
       output_(client::dense_bytes(info().output)),
       workspace_(info().workspace_bytes),
@@ -98,6 +115,8 @@ double Workload::difference_from_direct(const tw_executor* executor) const {
   const client::Bytes expected(output_.size()), workspace(direct.info().workspace_bytes);
   direct.run(client::buffers(buffers_.input, expected.data(), buffers_.residual), workspace.data());
   run(executor);
+  if (info().output.type != TW_F32)
+    return std::memcmp(output_.data(), expected.data(), output_.size()) != 0 ? 1 : 0;
   double difference = 0, largest = 1e-30;
   for (size_t i = 0; i < output_.size() / sizeof(float); ++i) {
     const double want = expected.data<float>()[i],

@@ -73,8 +73,9 @@ Array view_or_copy(nb::handle object, const char* name) {
 }
 
 Array dense_array(nb::handle object, const char* name) {
-  const Array result = view_or_copy(object, name);
-  return result.dense ? result : copy(object, name);
+  Array result = view_or_copy(object, name);
+  if (!result.dense) result = copy(object, name);
+  return result;
 }
 
 Array writable_view(nb::handle object, const char* name) {

@@ -118,6 +118,10 @@ nb::object Operator::call(nb::handle x, nb::handle out, nb::handle residual,
   } else {
     buffers.output = const_cast<void*>(output.array.data());
   }
+  if (info.indices.type != TW_TYPE_NONE) {
+    result = nb::make_tuple(result,
+                            allocate(info.indices, dtype_of(info.indices.type), buffers.indices));
+  }
   const tw_executor* executor = Pools::instance().executor(info.threads);
   {
     const nb::gil_scoped_release released;
@@ -142,7 +146,7 @@ void bind_operator(nb::module_& module) {
            nb::sig("def __call__(self, x: numpy.typing.ArrayLike, *, out: "
                    "numpy.typing.NDArray[typing.Any] | None = None, "
                    "residual: numpy.typing.ArrayLike | None = None, threads: int | None = None) -> "
-                   "numpy.typing.NDArray[typing.Any]"),
+                   "typing.Any"),
            "Runs the operator, on all the CPUs that the process may use unless `threads` says "
            "otherwise. Convolution and fully connected add `residual` before they clamp; it may be "
            "`out`.")

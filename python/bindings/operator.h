@@ -36,6 +36,16 @@ class Operator {
   std::vector<std::pair<Key, std::shared_ptr<client::Plan>>> plans_;  // the last used first
 };
 
+// Each Python class needs a C++ type of its own.
+template <auto Constructor>
+struct Typed : Operator {
+  template <class... Desc>
+  explicit Typed(const Desc&... desc) : Operator(client::create(Constructor, &desc...)) {}
+};
+
 void bind_operator(nb::module_& module);
+void bind_filters(nb::module_& module);
+void bind_winograd(nb::module_& module);
+void bind_reductions(nb::module_& module);
 
 }  // namespace tw::python

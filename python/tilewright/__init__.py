@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from . import _core
 from ._core import (
+    AvgPool2d,
     Conv2d,
     FullyConnected,
     MaxPool2d,
@@ -20,6 +21,7 @@ from ._core import (
 
 __version__: str = _core.__version__
 __all__ = [
+    "AvgPool2d",
     "Conv2d",
     "FullyConnected",
     "MaxPool2d",

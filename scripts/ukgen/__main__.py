@@ -8,10 +8,11 @@ from pathlib import Path
 
 import jinja2
 
-from . import winograd
+from . import shuffle, winograd
 from .manifest import Kernel, read_isas, read_kernels
 
 REPOSITORY = Path(__file__).resolve().parents[2]
+ELEMENTS = {"f32": "float", "f16": "Half", "s8": "int8_t", "u8": "uint8_t"}
 
 
 def render(kernels: list[Kernel]) -> dict[str, str]:
@@ -22,7 +23,7 @@ def render(kernels: list[Kernel]) -> dict[str, str]:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals["winograd"] = winograd
+    environment.globals.update(shuffle=shuffle, winograd=winograd, elements=ELEMENTS)
 
     def body(kernel: Kernel) -> str:
         template = environment.get_template(f"{kernel.family}/{kernel.template}.cc.j2")

@@ -33,6 +33,10 @@ tw_status tw_max_pool2d_create(const tw_max_pool2d_desc* desc, tw_operator** op)
   return create_from(desc, op);
 }
 
+tw_status tw_average_pool2d_create(const tw_average_pool2d_desc* desc, tw_operator** op) {
+  return create_from(desc, op);
+}
+
 tw_status tw_reduce_create(const tw_reduce_desc* desc, tw_operator** op) {
   return create_from(desc, op);
 }

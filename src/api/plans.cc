@@ -71,6 +71,11 @@ struct tw_plan {
     check_operand(input, buffers.input);
     check_operand(output, buffers.output);
     check_apart(input, buffers.input, output, buffers.output);
+    if (buffers.indices != nullptr || indices.layout != nullptr) {
+      check_operand(indices, buffers.indices);
+      check_apart(input, buffers.input, indices, buffers.indices);
+      check_apart(output, buffers.output, indices, buffers.indices);
+    }
     if (buffers.residual != nullptr) {
       check_operand(residual, buffers.residual);
       if (buffers.residual != buffers.output || !same_strides(*residual.layout, *output.layout)) {
@@ -84,7 +89,9 @@ struct tw_plan {
   Operand input{"buffers.input", &plan->tensors.input};
   Operand output{"buffers.output", &plan->tensors.output};
   Operand residual{"buffers.residual", plan->tensors.residual ? &*plan->tensors.residual : nullptr};
-  size_t workspace_bytes = tw::Workers::workspace_bytes(plan->threads, plan->scratch_bytes);
+  Operand indices{"buffers.indices", plan->tensors.indices ? &*plan->tensors.indices : nullptr};
+  size_t workspace_bytes =
+      tw::Workers::workspace_bytes(plan->threads, plan->shared_bytes, plan->scratch_bytes);
 };
 
 tw_status tw_plan_create(const tw_operator* op, const tw_plan_desc* desc, tw_plan** plan) {
@@ -105,9 +112,15 @@ tw_status tw_plan_get_info(const tw_plan* plan, tw_plan_info* info) {
   return tw::guard([&] {
     const tw::Plan& facts = *tw::non_null(plan, "plan")->plan;
     tw::known_size(info, "info");
-    *info = {info->size,         facts.tensors.output,    plan->workspace_bytes,
-             facts.threads,      facts.algorithm.c_str(), facts.kernel,
-             facts.weight_bytes, facts.multiply_adds};
+    *info = {info->size,
+             facts.tensors.output,
+             facts.tensors.indices.value_or(tw_layout{}),
+             plan->workspace_bytes,
+             facts.threads,
+             facts.algorithm.c_str(),
+             facts.kernel,
+             facts.weight_bytes,
+             facts.multiply_adds};
   });
 }
 
@@ -122,8 +135,8 @@ tw_status tw_plan_run(const tw_plan* plan, const tw_buffers* buffers, void* work
     }
     if (plan->output.bytes == 0) return;
     const tw::Plan& work = *plan->plan;
-    work.run(*buffers,
-             tw::Workers(executor, usable_threads(work, executor), workspace, work.scratch_bytes));
+    work.run(*buffers, tw::Workers(executor, usable_threads(work, executor), workspace,
+                                   work.shared_bytes, work.scratch_bytes));
   });
 }
 

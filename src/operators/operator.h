@@ -16,6 +16,7 @@ namespace tw {
 struct Tensors {
   tw_layout input, output;
   std::optional<tw_layout> residual = std::nullopt;  // if the operator takes one
+  std::optional<tw_layout> indices = std::nullopt;
 };
 
 class Plan {
@@ -35,6 +36,7 @@ class Plan {
   size_t threads = 1;
   size_t threads_worth_waking = 1;
   size_t scratch_bytes = 0;  // for each thread
+  size_t shared_bytes = 0;   // of workspace that all threads see
   std::string algorithm = "direct";
   const char* kernel = "";
   size_t weight_bytes = 0;

@@ -4,8 +4,6 @@
 #include <atomic>
 #include <new>
 
-#include "src/runtime/memory.h"
-
 namespace tw {
 namespace {
 
@@ -17,17 +15,12 @@ struct alignas(kCacheLine) Queue {
 
 }  // namespace
 
-size_t Workers::workspace_bytes(size_t threads, size_t scratch_bytes) {
-  const size_t bytes = checked_product({threads, scratch_bytes + (threads > 1 ? sizeof(Queue) : 0)},
-                                       "the workspace");
+size_t Workers::workspace_bytes(size_t threads, size_t shared_bytes, size_t scratch_bytes) {
+  const size_t bytes =
+      shared_bytes + checked_product({threads, scratch_bytes + (threads > 1 ? sizeof(Queue) : 0)},
+                                     "the workspace");
   return bytes != 0 ? bytes + kCacheLine : 0;
 }
-
-Workers::Workers(const tw_executor* executor, size_t threads, void* workspace, size_t scratch_bytes)
-    : executor_(executor),
-      threads_(threads),
-      scratch_(align_up(static_cast<std::byte*>(workspace), kCacheLine)),
-      scratch_bytes_(scratch_bytes) {}
 
 // Executors give no thread id, so each item that they run owns a scratch area. It starts on its own
 // range of tasks, whose data the layer before has left in its cache, and then helps the others.

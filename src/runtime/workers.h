@@ -3,6 +3,7 @@
 
 #include <cstddef>
 
+#include "src/runtime/memory.h"
 #include "tilewright.h"
 
 namespace tw {
@@ -10,10 +11,18 @@ namespace tw {
 class Workers {
  public:
   // The workspace for a plan's threads, with room to align it.
-  static size_t workspace_bytes(size_t threads, size_t scratch_bytes);
+  static size_t workspace_bytes(size_t threads, size_t shared_bytes, size_t scratch_bytes);
 
   // The executor may be null if there is one thread.
-  Workers(const tw_executor* executor, size_t threads, void* workspace, size_t scratch_bytes);
+  Workers(const tw_executor* executor, size_t threads, void* workspace, size_t shared_bytes,
+          size_t scratch_bytes)
+      : executor_(executor),
+        threads_(threads),
+        shared_(align_up(static_cast<std::byte*>(workspace), kCacheLine)),
+        scratch_(advance(shared_, shared_bytes)),
+        scratch_bytes_(scratch_bytes) {}
+
+  std::byte* shared() const { return shared_; }
 
   // Calls body(task, scratch) for each task.
   template <class Body>
@@ -33,7 +42,7 @@ class Workers {
 
   const tw_executor* executor_;
   size_t threads_;
-  std::byte* scratch_;
+  std::byte *shared_, *scratch_;
   size_t scratch_bytes_;
 };
 

@@ -15,11 +15,13 @@ template <class Kernel>
 class KernelTest : public testing::TestWithParam<const Kernel*> {
  protected:
   void SetUp() override {
-    if (!includes(machine().isa, kernel().isa)) GTEST_SKIP() << "needs " << isa_name(kernel().isa);
+    if (!includes(machine().isa, kernel().isa)) GTEST_SKIP();
   }
 
   static const Kernel& kernel() { return *KernelTest::GetParam(); }
 };
+
+inline tw_type api_type(Type type) { return TW_F32 + static_cast<tw_type>(type); }
 
 // No bounds, one, or both, for sums of small integers.
 inline Clamp random_clamp() {

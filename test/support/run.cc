@@ -28,6 +28,10 @@ Result run(const client::Operator& op, const Tensor& input, const RunOptions& op
       output.assign(residual->values());
       residual = &output;
     }
+    const tw_type index_type = dense.info().indices.type;
+    const Tensor indices(index_type != TW_TYPE_NONE ? index_type : TW_U8,
+                         index_type != TW_TYPE_NONE ? result.shape : Shape{0}, options.output_gaps);
+    desc.indices = indices.layout();
     desc.max_threads = threads;
     desc.output = output.layout();
     if (residual != nullptr) desc.residual = residual->layout();
@@ -37,15 +41,18 @@ Result run(const client::Operator& op, const Tensor& input, const RunOptions& op
     slots_per_thread = usual;
 
     const GuardedBytes workspace(plan.info().workspace_bytes + pick(0, 63));
-    plan.run(client::buffers(input.data(), output.data(),
-                             residual != nullptr ? residual->data() : nullptr),
-             workspace.data() + workspace.size() - plan.info().workspace_bytes,
+    tw_buffers buffers = client::buffers(input.data(), output.data(),
+                                         residual != nullptr ? residual->data() : nullptr);
+    if (index_type != TW_TYPE_NONE) buffers.indices = indices.data();
+    plan.run(buffers, workspace.data() + workspace.size() - plan.info().workspace_bytes,
              tw_thread_pool_executor(pool.get()));
     EXPECT_EQ(plan.info().algorithm, result.algorithm);
     if (threads == 1) {
       result.values = output.values();
+      result.indices = indices.values();
     } else {
       EXPECT_TRUE(near(output.values(), result.values)) << "on " << threads << " threads";
+      EXPECT_EQ(indices.values(), result.indices);
     }
   }
   return result;

@@ -18,6 +18,7 @@ struct Result {
   Shape shape;
   Values values;
   std::string algorithm;
+  Values indices = {};
 };
 
 // Runs on one thread and on several, with a guarded workspace of canaries, and checks that the

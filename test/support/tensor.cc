@@ -98,6 +98,14 @@ Values integers(size_t count, int least, int most) {
   return values;
 }
 
+Values random_values(tw_type type, size_t count) {
+  if (type == TW_S8 || type == TW_U8)
+    return type == TW_S8 ? integers(count, -128, 127) : integers(count, 0, 255);
+  Values values = gaussian(count);
+  for (double& value : values) value = type == TW_F16 ? static_cast<double>(F16(value)) : value;
+  return values;
+}
+
 std::vector<float> floats(const Values& values) { return {values.begin(), values.end()}; }
 
 size_t product(const Shape& shape) {

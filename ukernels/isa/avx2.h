@@ -9,7 +9,8 @@ namespace tw::avx2 {
 
 inline constexpr size_t kLanes = 8;
 using F32 = __m256;
-using I32 = __m256i;
+using I32 = Vector<int32_t, 32>;
+using U8 = Vector<uint8_t, 32>;
 
 struct Tail {
   size_t count;
@@ -18,19 +19,22 @@ TW_INLINE Tail tail(size_t count) { return {count}; }
 
 TW_INLINE F32 splat(float x) { return _mm256_set1_ps(x); }
 
-TW_INLINE I32 load(const int32_t* p) { return _mm256_loadu_si256(reinterpret_cast<const I32*>(p)); }
 TW_INLINE F32 load(const float* p, Whole = {}) { return _mm256_loadu_ps(p); }
 TW_INLINE F32 load(const float* p, Tail t) {
   alignas(64) static constexpr int32_t kMasks[2 * kLanes] = {-1, -1, -1, -1, -1, -1, -1, -1};
-  return _mm256_maskload_ps(p, load(kMasks + kLanes - t.count));
+  return _mm256_maskload_ps(p, load_as<__m256i>(kMasks + kLanes - t.count));
 }
-TW_INLINE F32 load(const Half* p, Whole = {}) {
-  return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(p)));
+TW_INLINE F32 widen(const Half*, __m128i v) { return _mm256_cvtph_ps(v); }
+TW_INLINE F32 widen(const int8_t*, __m128i v) {
+  return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(v));
 }
-TW_INLINE F32 load(const Half* p, Tail t) {
-  Half whole[kLanes] = {};
-  std::memcpy(whole, p, t.count * sizeof(Half));
-  return load(whole);
+TW_INLINE F32 widen(const uint8_t*, __m128i v) {
+  return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(v));
+}
+TW_INLINE F32 load(const Half* p, Whole = {}) { return widen(p, load_as<__m128i>(p)); }
+TW_INLINE F32 load(const Code auto* p, Whole = {}) { return widen(p, _mm_loadu_si64(p)); }
+TW_INLINE F32 load(const auto* p, Tail t) {
+  return widen(p, load_few<__m128i>(p, t.count * sizeof *p));
 }
 
 TW_INLINE void store(float* p, F32 v, Whole = {}) { _mm256_storeu_ps(p, v); }
@@ -50,14 +54,23 @@ TW_INLINE void store(float* p, F32 v, Tail t) {
   }
   if (t.count & 1) _mm_store_ss(p, rest);
 }
-TW_INLINE void store(Half* p, F32 v, Whole = {}) {
-  _mm_storeu_si128(reinterpret_cast<__m128i*>(p), _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+TW_INLINE __m128i narrow(const Half*, F32 v) {
+  return _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT);
 }
-TW_INLINE void store(Half* p, F32 v, Tail t) {
-  Half whole[kLanes];
-  store(whole, v);
-  std::memcpy(p, whole, t.count * sizeof(Half));
+template <Code T>
+TW_INLINE __m128i narrow(const T*, F32 v) {
+  const __m256i rounded = _mm256_cvtps_epi32(v);
+  const __m128i words =
+      _mm_packs_epi32(_mm256_castsi256_si128(rounded), _mm256_extracti128_si256(rounded, 1));
+  return std::is_signed_v<T> ? _mm_packs_epi16(words, words) : _mm_packus_epi16(words, words);
 }
+TW_INLINE void store(Half* p, F32 v, Whole = {}) { store_as(p, narrow(p, v)); }
+TW_INLINE void store(Code auto* p, F32 v, Whole = {}) { _mm_storeu_si64(p, narrow(p, v)); }
+TW_INLINE void store(auto* p, F32 v, Tail t) { store_few(p, narrow(p, v), t.count * sizeof *p); }
+
+TW_INLINE U8 load_bytes(const void* p, size_t count) { return load_few<U8>(p, count); }
+TW_INLINE void store_bytes(void* p, U8 v, size_t count) { store_few(p, v, count); }
+TW_INLINE I32 sum_bytes(U8 v) { return I32(_mm256_sad_epu8(__m256i(v), _mm256_setzero_si256())); }
 
 TW_INLINE F32 fma(F32 a, F32 b, F32 c) { return _mm256_fmadd_ps(a, b, c); }
 TW_INLINE F32 fnma(F32 a, F32 b, F32 c) { return _mm256_fnmadd_ps(a, b, c); }
@@ -68,18 +81,17 @@ TW_INLINE void accumulate(F32& sum, F32 a, F32 b) {
 // x86's min and max return their second operand when either is NaN.
 TW_INLINE F32 at_least(F32 x, F32 bound) { return _mm256_max_ps(bound, x); }
 TW_INLINE F32 at_most(F32 x, F32 bound) { return _mm256_min_ps(bound, x); }
-TW_INLINE F32 max(F32 a, F32 b) {
-  return _mm256_or_ps(_mm256_max_ps(b, a), _mm256_cmp_ps(b, b, _CMP_UNORD_Q));
+TW_INLINE F32 poison(F32 v, F32 a, F32 b) {
+  return _mm256_or_ps(v, _mm256_cmp_ps(a, b, _CMP_UNORD_Q));
 }
 
-TW_INLINE F32 max_bits(F32 a, F32 b) { return F32(_mm256_max_epu32(I32(a), I32(b))); }
+TW_INLINE F32 max_bits(F32 a, F32 b) { return F32(_mm256_max_epu32(__m256i(a), __m256i(b))); }
 
 TW_INLINE bool any_exceeds(F32 x, F32 bound) {
-  const I32 magnitude = _mm256_and_si256(I32(x), _mm256_set1_epi32(INT32_MAX));
-  return _mm256_movemask_ps(F32(_mm256_cmpgt_epi32(magnitude, I32(bound)))) != 0;
+  return _mm256_movemask_ps(F32((I32(x) & INT32_MAX) > I32(bound))) != 0;
 }
 
-TW_INLINE F32 permute(F32 v, I32 lanes) { return _mm256_permutevar8x32_ps(v, lanes); }
+TW_INLINE F32 permute(F32 v, I32 lanes) { return _mm256_permutevar8x32_ps(v, __m256i(lanes)); }
 
 template <class Op>
 TW_INLINE float fold(F32 v, Op op) {

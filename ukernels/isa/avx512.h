@@ -16,7 +16,8 @@ namespace tw::avx512 {
 
 inline constexpr size_t kLanes = 16;
 using F32 = __m512;
-using I32 = __m512i;
+using I32 = Vector<int32_t, 64>;
+using U8 = Vector<uint8_t, 64>;
 
 struct Tail {
   __mmask16 mask;
@@ -25,7 +26,6 @@ TW_INLINE Tail tail(size_t count) { return {static_cast<__mmask16>((1U << count)
 
 TW_INLINE F32 splat(float x) { return _mm512_set1_ps(x); }
 
-TW_INLINE I32 load(const int32_t* p) { return _mm512_loadu_si512(p); }
 TW_INLINE F32 load(const float* p, Whole = {}) { return _mm512_loadu_ps(p); }
 TW_INLINE F32 load(const float* p, Tail t) { return _mm512_maskz_loadu_ps(t.mask, p); }
 TW_INLINE F32 load(const Half* p, Whole = {}) { return _mm512_cvtph_ps(_mm256_loadu_epi16(p)); }
@@ -42,6 +42,26 @@ TW_INLINE void store(Half* p, F32 v, Tail t) {
   _mm256_mask_storeu_epi16(p, t.mask, _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
 }
 
+template <Code T>
+TW_INLINE F32 widen(const T*, __m128i v) {
+  return _mm512_cvtepi32_ps(std::is_signed_v<T> ? _mm512_cvtepi8_epi32(v)
+                                                : _mm512_cvtepu8_epi32(v));
+}
+TW_INLINE __m128i narrow(F32 v) { return _mm512_cvtepi32_epi8(_mm512_cvtps_epi32(v)); }
+TW_INLINE F32 load(const Code auto* p, Whole = {}) { return widen(p, load_as<__m128i>(p)); }
+TW_INLINE F32 load(const Code auto* p, Tail t) { return widen(p, _mm_maskz_loadu_epi8(t.mask, p)); }
+TW_INLINE void store(Code auto* p, F32 v, Whole = {}) { store_as(p, narrow(v)); }
+TW_INLINE void store(Code auto* p, F32 v, Tail t) { _mm_mask_storeu_epi8(p, t.mask, narrow(v)); }
+
+TW_INLINE __mmask64 byte_mask(size_t count) { return ~uint64_t{0} >> (64 - count); }
+TW_INLINE U8 load_bytes(const void* p, size_t count) {
+  return U8(_mm512_maskz_loadu_epi8(byte_mask(count), p));
+}
+TW_INLINE void store_bytes(void* p, U8 v, size_t count) {
+  _mm512_mask_storeu_epi8(p, byte_mask(count), __m512i(v));
+}
+TW_INLINE I32 sum_bytes(U8 v) { return I32(_mm512_sad_epu8(__m512i(v), _mm512_setzero_si512())); }
+
 TW_INLINE F32 fma(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
 TW_INLINE F32 fnma(F32 a, F32 b, F32 c) { return _mm512_fnmadd_ps(a, b, c); }
 TW_INLINE void accumulate(F32& sum, F32 a, F32 b) {
@@ -51,17 +71,17 @@ TW_INLINE void accumulate(F32& sum, F32 a, F32 b) {
 // x86's min and max return their second operand when either is NaN.
 TW_INLINE F32 at_least(F32 x, F32 bound) { return _mm512_max_ps(bound, x); }
 TW_INLINE F32 at_most(F32 x, F32 bound) { return _mm512_min_ps(bound, x); }
-TW_INLINE F32 max(F32 a, F32 b) {
-  return _mm512_mask_max_ps(b, _mm512_cmp_ps_mask(b, b, _CMP_ORD_Q), b, a);
+TW_INLINE F32 poison(F32 v, F32 a, F32 b) {
+  return _mm512_mask_mov_ps(v, _mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q), splat(__builtin_nanf("")));
 }
 
-TW_INLINE F32 max_bits(F32 a, F32 b) { return F32(_mm512_max_epu32(I32(a), I32(b))); }
+TW_INLINE F32 max_bits(F32 a, F32 b) { return F32(_mm512_max_epu32(__m512i(a), __m512i(b))); }
 
 TW_INLINE bool any_exceeds(F32 x, F32 bound) {
-  return _mm512_cmpgt_epi32_mask(I32(_mm512_abs_ps(x)), I32(bound)) != 0;
+  return _mm512_cmpgt_epi32_mask(__m512i(_mm512_abs_ps(x)), __m512i(bound)) != 0;
 }
 
-TW_INLINE F32 permute(F32 v, I32 lanes) { return _mm512_permutexvar_ps(lanes, v); }
+TW_INLINE F32 permute(F32 v, I32 lanes) { return _mm512_permutexvar_ps(__m512i(lanes), v); }
 
 template <class Op>
 TW_INLINE float fold(F32 v, Op op) {

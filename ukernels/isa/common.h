@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 #include "ukernels/kernel.h"
 
@@ -15,6 +16,9 @@ namespace tw {
 
 // The span of a load or store that takes every lane. An ISA's Tail takes the first few.
 struct Whole {};
+
+template <class T>
+concept Code = std::is_same_v<T, int8_t> || std::is_same_v<T, uint8_t>;
 
 // Integer arithmetic, because the result may lie in an image's padding, outside its buffer.
 template <class T>
@@ -32,6 +36,47 @@ TW_INLINE T* step(T* pointer, size_t bytes) {
 }
 
 TW_INLINE size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+
+// The compiler's own vectors have the usual operators, and __builtin_shufflevector.
+template <class T, size_t kBytes>
+struct VectorOf {
+  // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from an alias
+  typedef T Type __attribute__((vector_size(kBytes)));
+};
+template <class T, size_t kBytes>
+using Vector = typename VectorOf<T, kBytes>::Type;
+
+template <class V>
+TW_INLINE V load_as(const void* p) {
+  V v;
+  std::memcpy(&v, p, sizeof v);
+  return v;
+}
+TW_INLINE void store_as(void* p, auto v) { std::memcpy(p, &v, sizeof v); }
+
+// 1 to 32 bytes, as two moves that may overlap.
+TW_INLINE void copy_few(void* dst, const void* src, size_t bytes) {
+  const auto move_ends = [&](size_t size) __attribute__((always_inline)) {
+    std::memcpy(dst, src, size);
+    std::memcpy(offset(dst, bytes - size), offset(src, bytes - size), size);
+  };
+  if (bytes >= 8) return bytes >= 16 ? move_ends(16) : move_ends(8);
+  if (bytes >= 2) return bytes >= 4 ? move_ends(4) : move_ends(2);
+  std::memcpy(dst, src, 1);
+}
+
+// Partial vectors for ISAs that have no byte masks.
+template <class V>
+TW_INLINE V load_few(const void* p, size_t bytes) {
+  char whole[32] = {};
+  copy_few(whole, p, bytes);
+  return load_as<V>(whole);
+}
+TW_INLINE void store_few(void* p, auto v, size_t bytes) {
+  char whole[32] = {};
+  store_as(whole, v);
+  copy_few(p, whole, bytes);
+}
 
 TW_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
 

@@ -9,8 +9,9 @@
 namespace tw::portable {
 
 inline constexpr size_t kLanes = 4;
-using F32 = float __attribute__((vector_size(16)));  // has + - * /
-using I32 = int32_t __attribute__((vector_size(16)));
+using F32 = Vector<float, 16>;
+using I32 = Vector<int32_t, 16>;
+using U8 = Vector<uint8_t, 16>;
 
 // The first 1 to kLanes lanes. Loads zero the others; memory under them is not touched.
 struct Tail {
@@ -20,11 +21,7 @@ TW_INLINE Tail tail(size_t count) { return {count}; }
 
 TW_INLINE F32 splat(float x) { return F32{x, x, x, x}; }
 
-TW_INLINE F32 load(const float* p, Whole = {}) {
-  F32 v;
-  std::memcpy(&v, p, sizeof v);
-  return v;
-}
+TW_INLINE F32 load(const float* p, Whole = {}) { return load_as<F32>(p); }
 TW_INLINE F32 load(const float* p, Tail t) {
   return F32{p[0], t.count > 1 ? p[1] : 0, t.count > 2 ? p[2] : 0, t.count > 3 ? p[3] : 0};
 }
@@ -34,9 +31,8 @@ TW_INLINE F32 load(const float* p, Tail t) {
   return v;
 }
 TW_INLINE F32 load(const Half* p, Whole = {}) { return load(p, tail(kLanes)); }
-TW_INLINE I32 load(const int32_t* p) { return I32{p[0], p[1], p[2], p[3]}; }
 
-TW_INLINE void store(float* p, F32 v, Whole = {}) { std::memcpy(p, &v, sizeof v); }
+TW_INLINE void store(float* p, F32 v, Whole = {}) { store_as(p, v); }
 TW_INLINE void store(float* p, F32 v, Tail t) {
   if (t.count == kLanes) return store(p, v);
   p[0] = v[0];
@@ -47,6 +43,37 @@ TW_INLINE void store(float* p, F32 v, Tail t) {
   for (size_t i = 0; i < t.count; ++i) p[i] = Half{fp16_ieee_from_fp32_value(v[i])};
 }
 TW_INLINE void store(Half* p, F32 v, Whole = {}) { store(p, v, tail(kLanes)); }
+
+// 8-bit codes, one in each lane. A store rounds to nearest, and its values are in range.
+template <Code T>
+TW_INLINE F32 load(const T* p, Whole = {}) {
+  return __builtin_convertvector((I32{p[0], p[1], p[2], p[3]}), F32);
+}
+template <Code T>
+TW_INLINE F32 load(const T* p, Tail t) {
+  T whole[32] = {};
+  copy_few(whole, p, t.count);
+  return load(whole);
+}
+template <Code T>
+TW_INLINE void store(T* p, F32 v, Tail t) {
+  const I32 bits = I32(v + splat(0x1.8p23F));  // the low bits of this sum are the rounded integer
+  for (size_t i = 0; i < t.count; ++i) p[i] = static_cast<T>(bits[i]);
+}
+template <Code T>
+TW_INLINE void store(T* p, F32 v, Whole = {}) {
+  store(p, v, tail(kLanes));
+}
+
+// The first 1 to sizeof(U8) bytes.
+TW_INLINE U8 load_bytes(const void* p, size_t count) { return load_few<U8>(p, count); }
+TW_INLINE void store_bytes(void* p, U8 v, size_t count) { store_few(p, v, count); }
+
+// Lanes that add up to the sum of the bytes.
+TW_INLINE I32 sum_bytes(U8 v) {
+  const I32 pairs = (I32(v) & 0x00ff00ff) + (I32(v) >> 8 & 0x00ff00ff);
+  return (pairs & 0xffff) + (pairs >> 16);
+}
 
 // a * b + c and c - a * b, fused where the ISA can.
 TW_INLINE F32 fma(F32 a, F32 b, F32 c) { return a * b + c; }
@@ -60,12 +87,12 @@ TW_INLINE void accumulate(F32& sum, F32 a, F32 b) { sum += a * b; }
 TW_INLINE F32 at_least(F32 x, F32 bound) { return bound > x ? bound : x; }
 TW_INLINE F32 at_most(F32 x, F32 bound) { return bound < x ? bound : x; }
 
-// NaN if either is.
-TW_INLINE F32 max(F32 a, F32 b) { return (b > a) | (b != b) ? b : a; }
+// v, but NaN where a or b is. With at_least, it makes a maximum that keeps NaN.
+TW_INLINE F32 poison(F32 v, F32 a, F32 b) { return F32(I32(v) | (a != a) | (b != b)); }
 
 // The larger of two values that are not negative, by their bits, so that NaN is the largest.
 TW_INLINE F32 max_bits(F32 a, F32 b) {
-  using U32 = uint32_t __attribute__((vector_size(16)));
+  using U32 = Vector<uint32_t, 16>;
   return U32(a) > U32(b) ? a : b;
 }
 

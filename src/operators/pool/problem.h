@@ -1,0 +1,40 @@
+// What the pooling algorithms work from.
+#pragma once
+
+#include <memory>
+
+#include "src/operators/operator.h"
+#include "src/operators/reduce/combiner.h"
+#include "src/operators/window.h"
+
+namespace tw {
+
+struct PoolProblem {
+  size_t batch() const { return tensors.input.dims[0]; }
+  size_t channels() const { return tensors.input.dims[3]; }
+
+  Tensors tensors;
+  Axis h, w;
+  ImageStrides input, output;
+  Type type;
+  Reduction reduction;  // max, or sum for an average
+  bool count_padding;
+  OutputRule rule;
+  size_t max_threads;
+};
+
+// Calls visit(outputs, taps) for each stretch of `columns` whose windows are clipped alike.
+template <class Visit>
+void for_each_stretch(const Axis& w, Range interior, Range columns, const Visit& visit) {
+  for (size_t x = columns.begin, end = 0; x < columns.end; x = end) {
+    const bool inner = interior.contains(x);
+    end = inner ? std::min(interior.end, columns.end) : x + 1;
+    visit(Range{x, end}, inner ? Range{0, w.kernel} : w.taps(x));
+  }
+}
+
+std::unique_ptr<Plan> plan_pooling(const PoolProblem& problem);
+
+std::unique_ptr<Plan> plan_argmax(const PoolProblem& problem, tw_indices indices);
+
+}  // namespace tw

@@ -1,0 +1,303 @@
+#include "src/operators/reduce/plan.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "src/dispatch/machine.h"
+#include "src/operators/reduce/tiling.h"
+#include "src/operators/tensor.h"
+
+namespace tw {
+namespace {
+
+constexpr size_t kMaxTaps = 32;
+constexpr size_t kBufferFloats = kTileFloats + 2 * kMaxVectorBytes;
+
+Reduction reduction_of(tw_reduction kind) {
+  return kind == TW_REDUCE_MIN   ? Reduction::min
+         : kind == TW_REDUCE_MAX ? Reduction::max
+                                 : Reduction::sum;
+}
+
+// The kernels for values of one type.
+struct Kernels {
+  Kernels(Reduction reduction, Type type, Type output, bool requantizes)
+      : fold(*find_combiner(reduction, type, working_type(reduction, type), false)),
+        fold_and_finish(requantizes && reduction != Reduction::sum
+                            ? nullptr
+                            : find_combiner(reduction, type, output)),
+        rows(*find_kernel<RowsKernel>(
+            [&](const RowsKernel& k) { return k.reduction == reduction && k.src == type; })),
+        widen(*find_combiner(Reduction::sum, type, Type::f32)),
+        finish(*find_combiner(Reduction::sum, type, output)) {}
+
+  // The rows that one pass takes: a power of two, so that it divides cheaply.
+  size_t taps() const { return std::bit_floor(fold.max_taps); }
+
+  const CombineKernel& fold;
+  const CombineKernel* fold_and_finish;  // optional
+  const RowsKernel& rows;
+  const CombineKernel &widen, &finish;
+};
+
+// Lines of rows of columns, in the input or between passes.
+struct Values {
+  const void* data;
+  const Kernels* kernels;
+  size_t rows, row_stride, line_stride;
+  const void* end;  // of what may be read; null if there are gaps
+};
+
+struct Tile {
+  const void* src;
+  void* dst;
+  size_t lines, columns;
+};
+
+// Each pass combines up to a few rows, which makes a tree, so sums stay accurate. Steps are
+// totalled in doubles. A few long reductions are cut into slices for the threads; like everything
+// that output bits depend on, those follow from the shape alone.
+class ReducePlan final : public Plan {
+ public:
+  ReducePlan(const Tensors& layouts, const tw_layout& kept, tw_reduction kind,
+             const OutputRule& rule, size_t max_threads)
+      : Plan(layouts),
+        type_(rule.check(tensors.input)),
+        reduction_(reduction_of(kind)),
+        input_(reduction_, type_, type_, rule.requantizes() && is_code(type_)),
+        working_(reduction_, input_.fold.dst, type_, rule.requantizes() && is_code(type_)),
+        floats_(reduction_, Type::f32, type_, true),
+        totals_(*find_kernel<TotalsKernel>(
+            [&](const TotalsKernel& k) { return k.reduction == reduction_; })),
+        tiling_(tensors.input, kept, input_.taps(), input_.rows.max_length),
+        input_bytes_(span_bytes(tensors.input)),
+        dense_input_(input_bytes_ == element_count(tensors.input) * size_of(type_)),
+        tile_outputs_(round_up(tiling_.tile_lines * tiling_.tile_columns, kMaxLanes)),
+        buffers_(reserve<float>(scratch_bytes, 2 * kBufferFloats)) {
+    kernel =
+        tiling_.run.length != 1 && tiling_.rows.length == 1 ? input_.rows.name : input_.fold.name;
+    const Finisher finisher(rule, type_);
+    const double count = tiling_.count, added = reduction_ == Reduction::sum ? count : 1;
+    const double divisor = kind == TW_REDUCE_MEAN ? count : 1;
+    finish_ = finisher(added, std::max(divisor, 1.0));
+    if (tiling_.steps != 1) {
+      total_offset_ = -added * finisher.zero();
+      finish_.offset = 0;
+      if (!is_code(type_)) total_divisor_ = divisor, finish_.scale = 1;
+      running_ = reserve<double>(scratch_bytes, tile_outputs_);
+    } else if (!is_code(type_) && divisor > 8) {
+      finish_.divisor = static_cast<float>(divisor);  // so that the mean of ones is 1
+    }
+
+    use_threads(streaming_slots(input_bytes_) + element_count(tensors.output) / 2.0, max_threads);
+    constexpr size_t kTasks = 32;
+    const size_t slices =
+        tiling_.tiles >= kTasks / 2 ? 1 : kTasks / std::max<size_t>(tiling_.tiles, 1);
+    slices_ = Split(tiling_.steps, std::clamp<size_t>(tiling_.steps, 1, slices));
+    if (slices_.parts() > 1)
+      slice_totals_ =
+          reserve<double>(shared_bytes, tiling_.tiles * slices_.parts() * tile_outputs_);
+    tasks_ = Split(tiling_.tiles, std::min(tiling_.tiles, threads == 1 ? 1 : 8 * threads));
+  }
+
+  void run(const tw_buffers& buffers, const Workers& workers) const override {
+    const void* end = dense_input_ ? advance(buffers.input, input_bytes_) : nullptr;
+    if (slices_.parts() > 1) return run_sliced(buffers, end, workers);
+    workers.for_each(tasks_.parts(), [&](size_t task, std::byte* scratch) {
+      const Range tiles = tasks_[task];
+      for (size_t index = tiles.begin; index < tiles.end; ++index) {
+        const Tile tile = tile_at(buffers, index);
+        if (tiling_.steps == 1) {
+          step(tile, tile.src, tiling_.blocks[0], end, true, scratch);
+        } else {
+          add_steps(tile, {0, tiling_.steps}, end, running_.in(scratch), scratch);
+          write_totals(tile, running_.in(scratch), scratch);
+        }
+      }
+    });
+  }
+
+ private:
+  void run_sliced(const tw_buffers& buffers, const void* end, const Workers& workers) const {
+    const size_t slices = slices_.parts();
+    double* const totals = slice_totals_.in(workers.shared());
+    workers.for_each(tiling_.tiles * slices, [&](size_t task, std::byte* scratch) {
+      add_steps(tile_at(buffers, task / slices), slices_[task % slices], end,
+                totals + task * tile_outputs_, scratch);
+    });
+    workers.for_each(1, [&](size_t, std::byte* scratch) {
+      for (size_t index = 0; index < tiling_.tiles; ++index) {
+        const Tile tile = tile_at(buffers, index);
+        double* first = totals + index * slices * tile_outputs_;
+        for (size_t slice = 1; slice < slices; ++slice)
+          totals_.merge(first + slice * tile_outputs_, first, tile.lines * tile.columns);
+        write_totals(tile, first, scratch);
+      }
+    });
+  }
+
+  Tile tile_at(const tw_buffers& buffers, size_t index) const {
+    const Tiling& t = tiling_;
+    if (index == 0) return {buffers.input, buffers.output, t.tile_lines, t.tile_columns};
+    const size_t column = index % t.column_tiles * t.tile_columns,
+                 line = index / t.column_tiles % t.line_tiles * t.tile_lines;
+    const Offsets at = locate(t.other_kept, index / t.column_tiles / t.line_tiles);
+    return {advance(buffers.input, at.src + line * t.lines.src + column * t.columns.src),
+            advance(buffers.output, at.dst + line * t.lines.dst + column * t.columns.dst),
+            std::min(t.tile_lines, t.lines.length - line),
+            std::min(t.tile_columns, t.columns.length - column)};
+  }
+
+  // Whichever of the two buffers the values are not in.
+  float* other_buffer(const void* values, std::byte* scratch) const {
+    float* first = buffers_.in(scratch);
+    return values == first ? first + kBufferFloats : first;
+  }
+
+  Slack output_slack(const Tile& tile, const void* src_end) const {
+    const size_t line_bytes = tile.columns * size_of(type_);
+    return {src_end,
+            tiling_.lines.dst == line_bytes ? advance(tile.dst, tile.lines * line_bytes) : nullptr};
+  }
+
+  // Leaves fewer rows, and one if the kernel can take them all. Rows far apart are combined, so
+  // that dense ones form long lines however narrow they are.
+  Values fold(const Values& in, size_t lines, size_t columns, std::byte* scratch) const {
+    const CombineKernel& pass = in.kernels->fold;
+    float* const dst = other_buffer(in.data, scratch);
+    const Slack slack = {in.end, dst + kBufferFloats};
+    const size_t row_bytes = columns * size_of(pass.dst);
+    size_t taps[kMaxTaps];
+    const auto run_pass = [&](size_t tap_count, size_t tap_stride, CombineArgs args) {
+      for (size_t t = 0; t < tap_count; ++t) taps[t] = t * tap_stride;
+      args.tap_count = tap_count;
+      combine(pass, args, slack);
+    };
+    if (in.rows <= pass.max_taps) {
+      run_pass(in.rows, in.row_stride,
+               {in.data, taps, 0, lines, columns, in.line_stride, dst, row_bytes});
+      return {dst, &working_, 1, row_bytes, row_bytes, slack.dst_end};
+    }
+
+    const size_t count = in.kernels->taps(), groups = in.rows >> std::countr_zero(count),
+                 rest = in.rows - groups * count;
+    const size_t rows = groups + (rest != 0 ? 1 : 0),
+                 pitch = rows * row_bytes + pass.width * size_of(pass.dst);
+    if (in.row_stride == columns * size_of(pass.src)) {
+      run_pass(count, groups * in.row_stride,
+               {in.data, taps, 0, lines, groups * columns, in.line_stride, dst, pitch});
+    } else {
+      for (size_t line = 0; line < lines; ++line) {
+        run_pass(count, in.row_stride,
+                 {advance(in.data, line * in.line_stride), taps, 0, groups, columns,
+                  count * in.row_stride, advance(dst, line * pitch), row_bytes});
+      }
+    }
+    if (rest != 0) {
+      run_pass(rest, in.row_stride,
+               {advance(in.data, groups * count * in.row_stride), taps, 0, lines, columns,
+                in.line_stride, advance(dst, groups * row_bytes), pitch});
+    }
+    return {dst, &working_, rows, row_bytes, pitch, slack.dst_end};
+  }
+
+  // Reduces one block. Writes the outputs if it `finishes`, and otherwise returns dense floats.
+  const float* step(const Tile& tile, const void* src, Range block, const void* end, bool finishes,
+                    std::byte* scratch) const {
+    const Tiling& t = tiling_;
+    Values values = {advance(src, block.begin * t.rows.src),
+                     &input_,
+                     block.size(),
+                     t.rows.src,
+                     t.lines.src,
+                     end};
+    if (t.run.length == 1) {
+      const auto can_finish = [&] {
+        const CombineKernel* last = values.kernels->fold_and_finish;
+        return finishes && last != nullptr && values.rows <= last->max_taps;
+      };
+      while (!can_finish() && (values.rows > 1 || values.kernels == &input_))
+        values = fold(values, tile.lines, tile.columns, scratch);
+      if (can_finish()) return write(*values.kernels->fold_and_finish, tile, values), nullptr;
+    } else {
+      size_t length = t.run.length;
+      if (t.rows.length == 1) {
+        values.data = advance(src, block.begin * t.run.src);
+        length = block.size();
+      } else {
+        while (values.rows > 1) values = fold(values, 1, tile.lines * length, scratch);
+        values.line_stride = length * size_of(values.kernels->rows.src);
+      }
+      float* dst = other_buffer(values.data, scratch);
+      values.kernels->rows.run({values.data, tile.lines, length, values.line_stride, dst});
+      values = {dst, &floats_, 1, 0, sizeof(float), dst + kBufferFloats};
+    }
+
+    if (finishes) return write(values.kernels->finish, tile, values), nullptr;
+    if (values.kernels->widen.src == Type::f32) return static_cast<const float*>(values.data);
+    float* dst = other_buffer(values.data, scratch);
+    const size_t tap = 0;
+    values.kernels->widen.run(
+        {values.data, &tap, 1, 1, round_up(tile.lines * tile.columns, kMaxLanes), 0, dst, 0});
+    return dst;
+  }
+
+  void write(const CombineKernel& pass, const Tile& tile, const Values& values) const {
+    size_t taps[kMaxTaps];
+    for (size_t t = 0; t < values.rows; ++t) taps[t] = t * values.row_stride;
+    const Slack slack = output_slack(tile, values.end);
+    const bool flat =
+        slack.dst_end != nullptr && values.line_stride == tile.columns * size_of(pass.src);
+    combine(pass,
+            {values.data, taps, values.rows, flat ? 1 : tile.lines,
+             flat ? tile.lines * tile.columns : tile.columns, values.line_stride, tile.dst,
+             tiling_.lines.dst, &finish_},
+            slack);
+  }
+
+  void add_steps(const Tile& tile, Range steps, const void* end, double* totals,
+                 std::byte* scratch) const {
+    const double identity = reduction_ == Reduction::sum   ? 0
+                            : reduction_ == Reduction::min ? INFINITY
+                                                           : -INFINITY;
+    std::fill_n(totals, tile_outputs_, identity);
+    for (size_t index = steps.begin; index < steps.end; ++index) {
+      const size_t blocks = tiling_.blocks.parts();
+      const void* src = advance(tile.src, locate(tiling_.other_reduced, index / blocks).src);
+      totals_.add(step(tile, src, tiling_.blocks[index % blocks], end, false, scratch), totals,
+                  tile.lines * tile.columns);
+    }
+  }
+
+  void write_totals(const Tile& tile, const double* totals, std::byte* scratch) const {
+    float* values = buffers_.in(scratch);
+    totals_.round(totals, total_offset_, 1 / total_divisor_, values, tile.lines * tile.columns);
+    write(floats_.finish, tile,
+          {values, &floats_, 1, 0, tile.columns * sizeof(float), values + kBufferFloats});
+  }
+
+  Type type_;
+  Reduction reduction_;
+  Kernels input_, working_, floats_;
+  const TotalsKernel& totals_;
+  Tiling tiling_;
+  size_t input_bytes_;
+  bool dense_input_;
+  size_t tile_outputs_;
+  Finish finish_;
+  double total_offset_ = 0, total_divisor_ = 1;
+  Slot<float> buffers_;
+  Slot<double> running_, slice_totals_;
+  Split slices_, tasks_;
+};
+
+}  // namespace
+
+std::unique_ptr<Plan> plan_reduction(const Tensors& tensors, const tw_layout& kept,
+                                     tw_reduction kind, const OutputRule& rule,
+                                     size_t max_threads) {
+  return std::make_unique<ReducePlan>(tensors, kept, kind, rule, max_threads);
+}
+
+}  // namespace tw
