@@ -151,6 +151,33 @@ void measure(benchmark::State& state, const ArgmaxKernel& kernel) {
   time(state, 4.0 * lines * kChannels, lines * (5 * pixel + kPixel), [&] { kernel.run(args); });
 }
 
+void measure(benchmark::State& state, const RunsKernel& kernel) {
+  time(state, 0, size_t{2} * 96 * 64, [&, src = array(0), dst = array(1)] {
+    kernel.run(src, dst, 96, {32, 192, 96}, {2, 96, size_t{96} * 32});
+  });
+}
+
+void measure(benchmark::State& state, const ZipKernel& kernel) {
+  constexpr size_t kStream = 576;
+  std::vector<size_t> offsets;
+  for (size_t i = 0; i < kernel.ways; ++i) offsets.push_back(i * kStream);
+  const ZipArgs args = {array(0),
+                        array(1),
+                        offsets.data(),
+                        kernel.ways,
+                        kernel.ways * kernel.element,
+                        kStream / kernel.element,
+                        {}};
+  time(state, 0, 2 * kernel.ways * kStream, [&] { kernel.run(args); });
+}
+
+void measure(benchmark::State& state, const ShuffleKernel& kernel) {
+  const PieceRecipe recipe = {0, {0, kPiece, 2 * kPiece}, {}};
+  const ShuffleArgs args = {array(0), array(1), {256, 3 * kPiece, kPiece}, {}, 1, 0, &recipe, 1,
+                            3,        nullptr};
+  time(state, 0, 2 * kPiece * args.units.length, [&] { kernel.run(args); });
+}
+
 void measure(benchmark::State& state, const LimitKernel& kernel) {
   time(state, 2000.0 * kernel.round_multiply_adds, 0, [&] { kernel.multiply_add(1, 1000); });
 }

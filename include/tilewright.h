@@ -241,6 +241,82 @@ typedef struct tw_reduce_desc {
 
 TW_API tw_status tw_reduce_create(const tw_reduce_desc* desc, tw_operator** op);
 
+/* ---- Operators that only move elements ----
+ * They take any type, keep it, and never look at the bits. */
+
+/* Axis i of the output is axis permutation[i] of the input. {0, 2, 3, 1} takes NCHW to NHWC. */
+typedef struct tw_transpose_desc {
+  size_t size;
+  const int32_t* permutation; /* negative axes count from the end */
+  size_t rank;
+} tw_transpose_desc;
+
+typedef int32_t tw_image_layout;
+enum { TW_NHWC = 0, TW_NCHW = 1 };
+
+/* Pixel (y * block + by, x * block + bx) of the C-channel image takes channel c from this channel
+ * of pixel (y, x) of the deep one. */
+typedef int32_t tw_block_order;
+enum {
+  TW_DCR = 0, /* (by * block + bx) * C + c, as in LiteRT and by default in ONNX */
+  TW_CRD = 1  /* (c * block + by) * block + bx, as in PyTorch's pixel_shuffle */
+};
+
+/* Also describes space-to-depth, the inverse. */
+typedef struct tw_depth_to_space_desc {
+  size_t size;
+  size_t block; /* at least 2 */
+  tw_block_order order;
+  tw_image_layout input_layout, output_layout;
+} tw_depth_to_space_desc;
+
+typedef int32_t tw_side;
+enum { TW_RHS = 0, TW_LHS = 1 };
+
+/* The right side of a matrix product, [..., K, N], packs into ceil(N / (n0 h0)) rows of
+ * ceil(K / k0) k0 n0 h0 columns, padded with zero bits. With i = k % k0, j = n % n0 and
+ * s = n / n0 % h0, element (k, n) goes to row n / (n0 h0) and column k / k0 * k0 n0 h0 + offset:
+ *
+ *                       offset               with interleave
+ *                       (s k0 + i) n0 + j    (i h0 + s) n0 + j
+ *   with transpose      (s n0 + j) k0 + i    (j h0 + s) k0 + i
+ *
+ * The left side, [..., M, K], has m in place of n and the meaning of `transpose` inverted. */
+typedef struct tw_packing {
+  tw_side side;
+  size_t n0, k0; /* 1 to 16; a right side that is transposed needs k0 above 1 */
+  size_t h0;     /* at least 1 */
+  bool transpose, interleave;
+  bool source_transposed; /* the plain matrix is [..., N, K] or [..., K, M] */
+} tw_packing;
+
+/* tw_plan_get_info gives the packed shape and row pitch. */
+typedef struct tw_pack_desc {
+  size_t size;
+  tw_packing packing;
+  size_t row_alignment; /* the default row pitch is a multiple of this many bytes */
+} tw_pack_desc;
+
+typedef struct tw_unpack_desc {
+  size_t size;
+  tw_packing packing;
+  size_t k, n; /* of the plain matrix */
+} tw_unpack_desc;
+
+/* clang-format off */
+#define TW_TRANSPOSE_DESC_INIT {sizeof(tw_transpose_desc), NULL, 0}
+#define TW_DEPTH_TO_SPACE_DESC_INIT {sizeof(tw_depth_to_space_desc), 2, TW_DCR, TW_NHWC, TW_NHWC}
+#define TW_PACKING_INIT {TW_RHS, 1, 1, 1, false, false, false}
+#define TW_PACK_DESC_INIT {sizeof(tw_pack_desc), TW_PACKING_INIT, 1}
+#define TW_UNPACK_DESC_INIT {sizeof(tw_unpack_desc), TW_PACKING_INIT, 0, 0}
+/* clang-format on */
+
+TW_API tw_status tw_transpose_create(const tw_transpose_desc* desc, tw_operator** op);
+TW_API tw_status tw_depth_to_space_create(const tw_depth_to_space_desc* desc, tw_operator** op);
+TW_API tw_status tw_space_to_depth_create(const tw_depth_to_space_desc* desc, tw_operator** op);
+TW_API tw_status tw_pack_create(const tw_pack_desc* desc, tw_operator** op);
+TW_API tw_status tw_unpack_create(const tw_unpack_desc* desc, tw_operator** op);
+
 /* ---- The stages of Winograd F(4x4, 3x3), as operators ----
  * For programs that do the 36 matrix products themselves. Each takes TW_F32 or TW_F16 (with f32
  * arithmetic). Unlike tw_conv2d_create's, these plain transforms spread a NaN over its tile. */

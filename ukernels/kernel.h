@@ -32,6 +32,11 @@ struct KernelInfo {
 inline constexpr size_t kMaxLanes = 16;
 inline constexpr size_t kMaxVectorBytes = kMaxLanes * sizeof(float);
 
+// Strides are in bytes.
+struct Loop {
+  size_t length = 1, src = 0, dst = 0;
+};
+
 struct Clamp {
   float min, max;
 };

@@ -9,7 +9,17 @@
 
 namespace tw::bench {
 
-enum class Kind : uint8_t { conv, fully_connected, max_pool, average_pool, reduce };
+enum class Kind : uint8_t {
+  conv,
+  fully_connected,
+  max_pool,
+  average_pool,
+  reduce,
+  transpose,
+  depth_to_space,
+  space_to_depth,
+  pack
+};
 
 struct Layer {
   std::string name;
@@ -21,7 +31,9 @@ struct Layer {
   tw_clamp clamp = TW_CLAMP_INIT;
   bool residual = false;
   tw_reduction reduction = TW_REDUCE_MEAN;
-  std::vector<int32_t> axes = {1, 2};
+  std::vector<int32_t> axes = {1, 2};  // or the permutation
+  tw_depth_to_space_desc blocks = TW_DEPTH_TO_SPACE_DESC_INIT;
+  tw_pack_desc pack = TW_PACK_DESC_INIT;
 };
 
 // The operator and its shape, in a few words.

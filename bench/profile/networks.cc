@@ -24,6 +24,11 @@ class Builder {
   void max_pool(const std::string& name, size_t kernel) {
     slide(name, Kind::max_pool, kernel, 2, (kernel - 1) / 2);
   }
+  void depth_to_space(const std::string& name, size_t block, tw_block_order order) {
+    add(name, Kind::depth_to_space).blocks = {sizeof(tw_depth_to_space_desc), block, order, TW_NHWC,
+                                              TW_NHWC};
+    shape = {shape[0], block * shape[1], block * shape[2], shape[3] / block / block};
+  }
   void mean() {
     add("mean", Kind::reduce);
     shape = {shape[0], shape[3]};
@@ -136,7 +141,7 @@ std::vector<Layer> unet(size_t batch) {
   for (size_t level = 4; level >= 1; --level) {
     const size_t width = size_t{16} << level;
     net.conv(numbered("up", level) + ".widen", 4 * width, 1, 1, kLinear);
-    net.shape = {batch, 2 * net.shape[1], 2 * net.shape[2], width};
+    net.depth_to_space(numbered("up", level) + ".shuffle", 2, TW_DCR);
     net.shape[3] += width;  // the skip connection
     pair(numbered("up", level), width);
   }
@@ -150,6 +155,7 @@ std::vector<Layer> espcn(size_t batch) {
   net.conv("conv2", 64, 3);
   net.conv("conv3", 32, 3);
   net.conv("conv4", 9, 3, 1, kLinear);
+  net.depth_to_space("shuffle", 3, TW_CRD);
   return net.layers;
 }
 
@@ -185,7 +191,10 @@ std::string describe(const Layer& layer) {
   std::string text = join(layer.input, "x");
   if (layer.outputs != 0) text += numbered(" to ", layer.outputs);
   if (layer.kind == Kind::reduce) return text + " over " + join(layer.axes, ",");
-  if (layer.kind == Kind::fully_connected) return text;
+  if (layer.kind == Kind::transpose) return text + " by " + join(layer.axes, ",");
+  if (layer.kind == Kind::depth_to_space || layer.kind == Kind::space_to_depth)
+    return text + numbered(" block ", layer.blocks.block);
+  if (layer.kind == Kind::fully_connected || layer.kind == Kind::pack) return text;
   text.append(" k").append(join(layer.window.kernel, "x"));
   for (const auto& [label, pair] :
        {std::pair(" s", layer.window.stride), {" d", layer.window.dilation}}) {

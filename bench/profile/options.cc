@@ -46,6 +46,24 @@ void add_filter(CLI::App* command, Layer& layer) {
       "--relu", [&] { layer.clamp.min = 0; }, "Clamp at zero");
 }
 
+void add_blocks(CLI::App* command, tw_depth_to_space_desc& desc) {
+  const std::map<std::string, int32_t> layouts = {{"nhwc", TW_NHWC}, {"nchw", TW_NCHW}};
+  command->add_option("--block", desc.block, "Its side")->check(kSize)->capture_default_str();
+  add_choice(command, "--order", desc.order, {{"dcr", TW_DCR}, {"crd", TW_CRD}}, "dcr by default");
+  add_choice(command, "--input-layout", desc.input_layout, layouts, "nhwc by default");
+  add_choice(command, "--output-layout", desc.output_layout, layouts, "nhwc by default");
+}
+
+void add_packing(CLI::App* command, tw_packing& packing) {
+  add_choice(command, "--side", packing.side, {{"rhs", TW_RHS}, {"lhs", TW_LHS}}, "rhs by default");
+  command->add_option("--n0", packing.n0, "Columns in a block")->required()->check(kSize);
+  command->add_option("--k0", packing.k0, "Depth of a block")->check(kSize);
+  command->add_option("--h0", packing.h0, "Blocks side by side")->check(kSize);
+  command->add_flag("--transpose", packing.transpose, "Transpose each block");
+  command->add_flag("--interleave", packing.interleave, "Interleave the blocks");
+  command->add_flag("--source-transposed", packing.source_transposed, "The input is N x K");
+}
+
 void add_operators(CLI::App& app, Layer& layer, Options& options) {
   const auto add = [&](const char* name, Kind kind, const char* help) {
     CLI::App* command = app.add_subcommand(name, help)->group("Operators");
@@ -78,6 +96,15 @@ void add_operators(CLI::App& app, Layer& layer, Options& options) {
               {"max", TW_REDUCE_MAX}},
              "mean by default");
   reduce->add_option("--axes", layer.axes, "Such as 1,2, the default")->delimiter(',');
+  add("transpose", Kind::transpose, "A permutation of the axes")
+      ->add_option("--perm", layer.axes, "Such as 0,2,3,1")
+      ->required()
+      ->delimiter(',');
+  add_blocks(add("depth-to-space", Kind::depth_to_space, "Channels into blocks of pixels"),
+             layer.blocks);
+  add_blocks(add("space-to-depth", Kind::space_to_depth, "Blocks of pixels into channels"),
+             layer.blocks);
+  add_packing(add("pack", Kind::pack, "Packing of a matrix for GEMM"), layer.pack.packing);
 }
 
 }  // namespace

@@ -66,6 +66,16 @@ client::Operator create(const Layer& layer, const client::Bytes& weights) {
       desc.pooling.window = layer.window;
       return client::create(tw_average_pool2d_create, &desc);
     }
+    case Kind::transpose: {
+      const tw_transpose_desc desc = {sizeof desc, layer.axes.data(), layer.axes.size()};
+      return client::create(tw_transpose_create, &desc);
+    }
+    case Kind::depth_to_space:
+      return client::create(tw_depth_to_space_create, &layer.blocks);
+    case Kind::space_to_depth:
+      return client::create(tw_space_to_depth_create, &layer.blocks);
+    case Kind::pack:
+      return client::create(tw_pack_create, &layer.pack);
     case Kind::reduce: {
       tw_reduce_desc desc = TW_REDUCE_DESC_INIT;
       desc.kind = layer.reduction;

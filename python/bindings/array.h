@@ -20,15 +20,17 @@ struct Array {
   bool dense;
 };
 
-// Uses the object's own memory where a layout can describe it, and otherwise a dense copy.
-Array view_or_copy(nb::handle object, const char* name);
+// With `any_dtype`, a dtype that is no tw_type stands as one of its size.
 
-Array dense_array(nb::handle object, const char* name);
+// Uses the object's own memory where a layout can describe it, and otherwise a dense copy.
+Array view_or_copy(nb::handle object, const char* name, bool any_dtype = false);
+
+Array dense_array(nb::handle object, const char* name, bool any_dtype = false);
 
 // Never a copy. Fails if the array is not writable, or no layout can describe it.
-Array writable_view(nb::handle object, const char* name);
+Array writable_view(nb::handle object, const char* name, bool any_dtype = false);
 
-// A dense, aligned NumPy array.
+// An aligned NumPy array.
 nb::object allocate(const tw_layout& layout, nb::dlpack::dtype dtype, void*& data);
 
 nb::dlpack::dtype dtype_of(tw_type type);

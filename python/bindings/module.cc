@@ -31,4 +31,5 @@ NB_MODULE(_core, module) {
   bind_filters(module);
   bind_winograd(module);
   bind_reductions(module);
+  bind_layouts(module);
 }

@@ -87,13 +87,15 @@ std::shared_ptr<client::Plan> Operator::find_plan(const Key& key) {
 }
 
 std::shared_ptr<client::Plan> Operator::plan(nb::handle x, std::optional<int64_t> threads) {
-  return find_plan({dense_array(x, "x").layout, {}, {}, thread_count(threads)});
+  return find_plan({dense_array(x, "x", moves_only).layout, {}, {}, thread_count(threads)});
 }
 
 nb::object Operator::call(nb::handle x, nb::handle out, nb::handle residual,
                           std::optional<int64_t> threads) {
-  Array input = view_or_copy(x, "x");
-  const Array output = out.is_none() ? Array{} : writable_view(out, "out");
+  Array input = view_or_copy(x, "x", moves_only);
+  const Array output = out.is_none() ? Array{} : writable_view(out, "out", moves_only);
+  if (moves_only && !out.is_none() && output.array.dtype() != input.array.dtype())
+    value_error("out must have the dtype of x");
   Array addend = residual.is_none() ? Array{.array = {}, .layout = {}, .dense = true}
                                     : view_or_copy(residual, "residual");
   const auto plan_for_arrays = [&] {
@@ -104,7 +106,7 @@ nb::object Operator::call(nb::handle x, nb::handle out, nb::handle residual,
     plan = plan_for_arrays();
   } catch (const client::Error& error) {  // the operator may take dense arrays only
     if (error.status != TW_UNSUPPORTED || (input.dense && addend.dense)) throw;
-    input = dense_array(x, "x");
+    input = dense_array(x, "x", moves_only);
     if (!addend.dense) addend = dense_array(residual, "residual");
     plan = plan_for_arrays();
   }
@@ -114,7 +116,8 @@ nb::object Operator::call(nb::handle x, nb::handle out, nb::handle residual,
                                        residual.is_none() ? nullptr : addend.array.data());
   nb::object result = nb::borrow(out);
   if (out.is_none()) {
-    result = allocate(info.output, dtype_of(info.output.type), buffers.output);
+    result = allocate(info.output, moves_only ? input.array.dtype() : dtype_of(info.output.type),
+                      buffers.output);
   } else {
     buffers.output = const_cast<void*>(output.array.data());
   }
@@ -134,6 +137,9 @@ void bind_operator(nb::module_& module) {
   using client::Plan;
   nb::class_<Plan>(module, "Plan", "How an operator will run on one shape of input.")
       .def_prop_ro("algorithm", [](const Plan& p) { return p.info().algorithm; })
+      .def_prop_ro(
+          "output_shape",
+          [](const Plan& p) { return nb::tuple(nb::cast(client::shape(p.info().output))); })
       .def_prop_ro("kernel", [](const Plan& p) { return p.info().kernel; })
       .def_prop_ro("threads", [](const Plan& p) { return p.info().threads; })
       .def_prop_ro("workspace_bytes", [](const Plan& p) { return p.info().workspace_bytes; })

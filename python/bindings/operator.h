@@ -21,6 +21,7 @@ class Operator {
                   std::optional<int64_t> threads);
   std::shared_ptr<client::Plan> plan(nb::handle x, std::optional<int64_t> threads);
 
+  bool moves_only = false;  // so any dtype serves as the type of its size
   std::string algorithm = "auto";
   tw_plan_desc options = TW_PLAN_DESC_INIT;
 
@@ -46,6 +47,7 @@ struct Typed : Operator {
 void bind_operator(nb::module_& module);
 void bind_filters(nb::module_& module);
 void bind_winograd(nb::module_& module);
+void bind_layouts(nb::module_& module);
 void bind_reductions(nb::module_& module);
 
 }  // namespace tw::python

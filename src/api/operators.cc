@@ -41,6 +41,27 @@ tw_status tw_reduce_create(const tw_reduce_desc* desc, tw_operator** op) {
   return create_from(desc, op);
 }
 
+tw_status tw_transpose_create(const tw_transpose_desc* desc, tw_operator** op) {
+  return create_from(desc, op);
+}
+
+tw_status tw_depth_to_space_create(const tw_depth_to_space_desc* desc, tw_operator** op) {
+  return create_from(desc, op);
+}
+
+tw_status tw_pack_create(const tw_pack_desc* desc, tw_operator** op) {
+  return create_from(desc, op);
+}
+
+tw_status tw_unpack_create(const tw_unpack_desc* desc, tw_operator** op) {
+  return create_from(desc, op);
+}
+
+tw_status tw_space_to_depth_create(const tw_depth_to_space_desc* desc, tw_operator** op) {
+  return create_operator(op,
+                         [&] { return tw::create_space_to_depth(tw::read_struct(desc, "desc")); });
+}
+
 tw_status tw_winograd_input_create(const tw_winograd_input_desc* desc, tw_operator** op) {
   return create_from(desc, op);
 }

@@ -93,6 +93,11 @@ TW_INLINE bool any_exceeds(F32 x, F32 bound) {
 
 TW_INLINE F32 permute(F32 v, I32 lanes) { return _mm256_permutevar8x32_ps(v, __m256i(lanes)); }
 
+// Byte i is v[picks[i]], or zero if that pick is 128. Optional; portable.h has none.
+TW_INLINE auto shuffle_piece(Vector<uint8_t, 16> v, Vector<uint8_t, 16> picks) {
+  return decltype(v)(_mm_shuffle_epi8(__m128i(v), __m128i(picks)));
+}
+
 template <class Op>
 TW_INLINE float fold(F32 v, Op op) {
   v = op(v, _mm256_permute2f128_ps(v, v, 1));

@@ -188,21 +188,16 @@ DepthwiseWeights::DepthwiseWeights(const Filter& filter, const GivenWeights& giv
       vectors(channel_vectors(filter, kernel.lanes)),
       packed(vectors.size() * (filter.depth() + 1) * kernel.lanes * sizeof(float),
              "the packed weights") {
-  const auto [height, width] = filter.window.kernel;
-  float* next = packed.as<float>();
-  for (const ChannelVector& vector : vectors) {
-    const auto append = [&](const float* first, size_t stride) {
-      for (size_t i = 0; i < kernel.lanes; ++i)
-        *next++ = i < vector.outputs ? first[i * stride] : 0;
-    };
-    for (size_t ky = 0; ky < height; ++ky) {
-      for (size_t input = 0; input < filter.inputs; ++input) {
-        for (size_t kx = 0; kx < width; ++kx) {
-          append(given.at(vector.first_output, ky * width + kx, input), given.output_stride);
-        }
-      }
-    }
-    append(&filter.bias[vector.first_output], 1);
+  const size_t lanes = kernel.lanes, width = filter.window.kernel[1], rows = filter.depth() + 1;
+  float* const first = packed.as<float>();
+  const GivenWeights::Target target = {first, lanes, rows, filter.inputs * width, 1, width};
+  given.pack({0, vectors[0].outputs}, target);
+  GivenWeights::Target rest = target;
+  rest.first += rows * lanes;
+  given.pack({vectors[0].outputs, filter.groups * filter.outputs}, rest);
+  for (size_t i = 0; i < vectors.size(); ++i) {
+    std::copy_n(&filter.bias[vectors[i].first_output], lanes,
+                first + (i * rows + filter.depth()) * lanes);
   }
 }
 

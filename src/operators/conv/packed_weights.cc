@@ -46,18 +46,14 @@ Panels::Panels(const IgemmKernel& kernel, size_t groups, size_t rows, size_t col
 
 PackedWeights::PackedWeights(const Filter& filter, const GivenWeights& given)
     : kernel(choose_kernel(filter)), panels(kernel, filter.groups, filter.depth(), filter.outputs) {
-  for (size_t group = 0; group < filter.groups; ++group) {
-    for (size_t column = 0; column < filter.outputs; column += kernel.panel_columns) {
-      const size_t width = panels.width(column), real = std::min(width, filter.outputs - column);
-      float* row = panels.panel(group, column);
-      for (size_t tap = 0; tap < filter.taps(); ++tap) {
-        for (size_t input = 0; input < filter.inputs; ++input, row += width) {
-          const float* source = given.at(group * filter.outputs + column, tap, input);
-          for (size_t j = 0; j < real; ++j) row[j] = source[j * given.output_stride];
-          std::fill(row + real, row + width, 0.0F);
-        }
-      }
-    }
+  const size_t whole = round_down(filter.outputs, kernel.panel_columns);
+  const Loop groups = {filter.groups, filter.outputs * filter.depth() * sizeof(float),
+                       panels.group_floats() * sizeof(float)};
+  for (const Range columns : {Range{0, whole}, {whole, filter.outputs}}) {
+    if (columns.empty()) continue;
+    given.pack(columns,
+               {panels.panel(0, columns.begin), panels.width(columns.begin), filter.depth(),
+                filter.window.kernel[1] * filter.inputs, filter.inputs, 1, groups});
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "src/operators/layout/packing.h"
 #include "src/operators/tensor.h"
 #include "src/runtime/error.h"
 
@@ -46,9 +47,29 @@ Filter::Filter(const tw_conv2d_desc& desc)
 }
 
 GivenWeights::GivenWeights(const tw_conv2d_desc& desc, const Filter& filter)
-    : output_stride(filter.depth()),
-      tap_stride(desc.weight_order == TW_OHWI ? filter.inputs : 1),
-      input_stride(desc.weight_order == TW_OHWI ? 1 : filter.taps()),
-      data_(static_cast<const float*>(desc.weights)) {}
+    : data_(desc.weights),
+      height_(filter.window.kernel[0]),
+      width_(filter.window.kernel[1]),
+      inputs_(filter.inputs),
+      tap_stride_(sizeof(float) * (desc.weight_order == TW_OHWI ? filter.inputs : 1)),
+      input_stride_(sizeof(float) * (desc.weight_order == TW_OHWI ? 1 : filter.taps())) {}
+
+void GivenWeights::pack(Range outputs, const Target& to) const {
+  const size_t row = to.width * sizeof(float),
+               output_stride = height_ * width_ * inputs_ * sizeof(float);
+  // Whichever of the two has adjacent rows is the matrices' depth; the rest make a batch.
+  Loop depth = {inputs_, input_stride_, to.input_rows * row},
+       other = {width_, tap_stride_, to.kx_rows * row};
+  if (to.input_rows != 1) std::swap(depth, other);
+  const Matrices matrices = {sizeof(float),
+                             depth.length,
+                             outputs.size(),
+                             depth.src,
+                             output_stride,
+                             to.panel_rows * row,
+                             {other, {height_, width_ * tap_stride_, to.ky_rows * row}, to.groups},
+                             outputs.begin * output_stride};
+  packing({to.width}, matrices).run(data_, to.first);
+}
 
 }  // namespace tw

@@ -31,14 +31,20 @@ class GivenWeights {
  public:
   GivenWeights(const tw_conv2d_desc& desc, const Filter& filter);
 
-  const float* at(size_t output, size_t tap, size_t input) const {
-    return data_ + output * output_stride + tap * tap_stride + input * input_stride;
-  }
-
-  size_t output_stride, tap_stride, input_stride;  // in floats
+  // Packs `outputs` channels into panels of `width`, in which rows are evenly spaced.
+  struct Target {
+    float* first;
+    size_t width;
+    size_t panel_rows;                    // from one panel to the next
+    size_t ky_rows, kx_rows, input_rows;  // from one weight's row to the next one's
+    Loop groups = {};
+  };
+  void pack(Range outputs, const Target& target) const;
 
  private:
-  const float* data_;
+  const void* data_;
+  size_t height_, width_, inputs_;
+  size_t tap_stride_, input_stride_;  // in bytes
 };
 
 // The part that a plan fixes.

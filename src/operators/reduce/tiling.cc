@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "src/operators/tensor.h"
-#include "ukernels/kernel.h"
 
 namespace tw {
 namespace {

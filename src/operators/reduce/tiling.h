@@ -6,13 +6,9 @@
 
 #include "src/runtime/sizes.h"
 #include "tilewright.h"
+#include "ukernels/kernel.h"
 
 namespace tw {
-
-// Strides are in bytes; a reduced loop has no output stride.
-struct Loop {
-  size_t length = 1, src = 0, dst = 0;
-};
 
 struct Offsets {
   size_t src = 0, dst = 0;
@@ -34,7 +30,7 @@ inline constexpr size_t kTileFloats = 4096;
 // The input is [outer...][lines][rows][columns][run], in any order but for the last two, which are
 // dense. Rows and runs are reduced; either columns or the run has length 1. A tile is some lines
 // and columns of the output. It takes one step for each block of rows, or of a long run, and each
-// iteration of the other reduced loops.
+// iteration of the other reduced loops. A reduced loop has no output stride.
 struct Tiling {
   // A pass takes `taps` rows at a time, and a run of at most `longest_run`.
   Tiling(const tw_layout& input, const tw_layout& kept, size_t taps, size_t longest_run);

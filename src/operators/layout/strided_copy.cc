@@ -1,0 +1,257 @@
+#include "src/operators/layout/strided_copy.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <span>
+#include <utility>
+
+#include "src/dispatch/machine.h"
+#include "src/runtime/memory.h"
+
+namespace tw {
+double knob(const char* name, double otherwise) {
+  const char* v = getenv(name);
+  return v ? atof(v) : otherwise;
+}
+namespace {
+
+// What a block reads or writes in one place, where it has the choice, and in all.
+constexpr size_t kSpanBytes = 8 << 10, kBlockBytes = 32 << 10;
+constexpr size_t kMaxLoops = 2 * TW_MAX_RANK;
+
+using Side = size_t Loop::*;
+
+// Drops loops of one iteration and merges those that continue one another. Returns the bytes that
+// are adjacent on both sides, which move as one element.
+size_t simplify(std::vector<Loop>& loops, size_t element) {
+  std::erase_if(loops, [](const Loop& loop) { return loop.length == 1; });
+  std::ranges::sort(loops, {}, &Loop::dst);
+  std::vector<Loop> merged = {{element, 1, 1}};
+  for (const Loop& loop : loops) {
+    Loop& last = merged.back();
+    if (loop.src == last.length * last.src && loop.dst == last.length * last.dst) {
+      last.length *= loop.length;
+    } else {
+      merged.push_back(loop);
+    }
+  }
+  loops.assign(merged.begin() + 1, merged.end());
+  return merged[0].length;
+}
+
+std::optional<Loop> take(std::vector<Loop>& loops, Side side, size_t stride) {
+  const auto found = std::ranges::find(loops, stride, side);
+  if (found == loops.end()) return std::nullopt;
+  const Loop loop = *found;
+  loops.erase(found);
+  return loop;
+}
+
+size_t nearer_stride(const Loop& loop) { return std::min(loop.src, loop.dst); }
+
+// Repeats the offsets at each multiple of a stride.
+void extend(std::vector<size_t>& offsets, size_t times, size_t stride) {
+  const size_t count = offsets.size();
+  for (size_t i = count; i < count * times; ++i) offsets.push_back(offsets[i - count] + stride);
+}
+
+// Covers the sources of a piece with windows. Returns how many, which may be too many.
+size_t write_recipe(std::span<const size_t> sources, PieceRecipe& recipe) {
+  std::memset(recipe.picks, 128, sizeof recipe.picks);
+  std::vector<size_t> sorted(sources.begin(), sources.end());
+  std::ranges::sort(sorted);
+  size_t count = 0;
+  for (auto next = sorted.begin(); next != sorted.end();
+       next = std::ranges::lower_bound(sorted, *next + kPiece), ++count) {
+    if (count == kMaxWindows) return count + 1;
+    recipe.windows[count] = *next;
+    for (size_t i = 0; i < sources.size(); ++i) {
+      if (sources[i] - *next < kPiece) recipe.picks[count][i] = sources[i] - *next;
+    }
+  }
+  std::fill(recipe.windows + count, std::end(recipe.windows), recipe.windows[0]);
+  return count;
+}
+
+}  // namespace
+
+CopySpec CopySpec::reversed() const {
+  CopySpec result = {element, loops, dst, src, dense_source};
+  for (Loop& loop : result.loops) std::swap(loop.src, loop.dst);
+  return result;
+}
+
+StridedCopy::StridedCopy(CopySpec spec) : src_(spec.src), dst_(spec.dst) {
+  std::vector<Loop>& loops = spec.loops;
+  const size_t element = simplify(loops, spec.element);
+  if (element >= kPiece || !(try_zip(loops, element, false) || try_zip(loops, element, true) ||
+                             try_shuffle(loops, element, spec.dense_source))) {
+    use_runs(loops, element);
+  }
+
+  // The loop that comes back soonest to the same cache lines is the kernel's, and so on outwards.
+  std::ranges::sort(loops, {}, nearer_stride);
+  for (const Loop& loop : loops) outer_.push_back({loop});
+  if (!outer_.empty()) {
+    const size_t bytes = inner_[0].block * inner_[1].block * (zip_ != nullptr ? element : 1);
+    inner_[2] = {loops[0], std::clamp<size_t>(kBlockBytes / bytes, 1, loops[0].length)};
+    outer_.erase(outer_.begin());
+  }
+  for (size_t i = 0; i < inner_.size(); ++i) {
+    const auto& [loop, block] = inner_[i];
+    if (block < loop.length)
+      outer_.push_back({{divide_up(loop.length, block), block * loop.src, block * loop.dst}, i});
+  }
+  if (knob("K_ORD", 0) == 1)
+    std::ranges::stable_sort(outer_, {}, [](const Outer& outer) { return outer.loop.dst; });
+  else if (knob("K_ORD", 0) == 2)
+    std::ranges::stable_sort(outer_, {}, [](const Outer& outer) { return outer.loop.src; });
+  else
+    std::ranges::stable_sort(outer_, {},
+                             [](const Outer& outer) { return nearer_stride(outer.loop); });
+  for (const Outer& outer : outer_) blocks_ *= outer.loop.length;
+}
+
+// The items are the loop that is dense on the side of the streams. The streams are the loops that
+// are dense, one after another, on the side of the items.
+bool StridedCopy::try_zip(std::vector<Loop>& all_loops, size_t element, bool unzip) {
+  const Side stream_side = unzip ? &Loop::dst : &Loop::src,
+             item_side = unzip ? &Loop::src : &Loop::dst;
+  std::vector<Loop> loops = all_loops;
+  const std::optional<Loop> items = take(loops, stream_side, element),
+                            first = take(loops, item_side, element);
+  if (!items || !first || kPiece % element != 0) return false;
+
+  const size_t in_piece = kPiece / element, most = knob("K_ST", 128) / element;
+  Inner streams = {*first, first->length};
+  // The last block may not be left with less than a piece.
+  if (first->length > 2 * most) streams.block = most;
+  while (first->length % streams.block != 0 && first->length % streams.block < in_piece)
+    streams.block += 1;
+  std::vector<size_t> offsets = {0};
+  extend(offsets, streams.block, *first.*stream_side);
+  while (offsets.size() * element < kCacheLine) {
+    const auto next = std::ranges::find(loops, offsets.size() * element, item_side);
+    if (next == loops.end() || next->length > 256) break;
+    extend(offsets, next->length, *next.*stream_side);
+    streams.loop.length = streams.block = offsets.size();
+    loops.erase(next);
+  }
+
+  const size_t count = offsets.size();
+  const bool dense_items = *items.*item_side == count * element;
+  if (count < in_piece && (!dense_items || (count == 3 && in_piece > 4))) return false;
+  const size_t ways = count < in_piece && std::has_single_bit(count) ? count : in_piece;
+  const size_t spare = count < ways ? kPiece : 0;
+  zip_ = find_kernel<ZipKernel>([&](const ZipKernel& k) {
+    return k.unzips == unzip && k.element == element && k.ways == ways &&
+           k.width + spare <= items->length * element;
+  });
+  if (zip_ == nullptr) return false;
+  const size_t item_bytes = std::min(*items.*item_side, size_t{256});
+  const size_t block = round_up(
+      std::max<size_t>(knob("K_IT", 512) / element, kBlockBytes / 2 / item_bytes), zip_->width);
+  inner_[0] = streams;
+  inner_[1] = {*items, round_up(Split::at_most(items->length, block).largest(), zip_->width)};
+  inner_[1].block = std::min(inner_[1].block, items->length);
+  offsets_ = std::move(offsets);
+  all_loops = std::move(loops);
+  return true;
+}
+
+// A unit is the short loops at the start of the output, and the units are the long one after them.
+bool StridedCopy::try_shuffle(std::vector<Loop>& all_loops, size_t element, bool dense_source) {
+  constexpr size_t kMaxUnit = 128;
+  std::vector<Loop> loops = all_loops;
+  std::vector<size_t> sources = {0};
+  extend(sources, element, 1);
+  std::optional<Loop> units = take(loops, &Loop::dst, element);
+  while (units && units->length * units->dst <= kMaxUnit) {
+    const std::optional<Loop> next = take(loops, &Loop::dst, units->length * units->dst);
+    if (!next) break;
+    extend(sources, units->length, units->src);
+    units = next;
+  }
+  const ShuffleKernel* kernel = find_kernel<ShuffleKernel>();
+  if (kernel == nullptr || !units || !(dense_source || units->src == element)) return false;
+
+  const size_t unit = sources.size();
+  step_units_ = std::max<size_t>(kPiece / unit, 1);
+  exact_units_ =
+      divide_up(kPiece - 1, std::min(units->src, step_units_ * unit < kPiece ? unit : kPiece));
+  if (units->length < 2 * (step_units_ + exact_units_)) return false;
+  std::vector<size_t> step = sources;
+  extend(step, step_units_, units->src);
+  const size_t size = std::min(step.size(), kPiece);
+  std::vector<PieceRecipe> recipes(divide_up(step.size(), kPiece));
+  for (size_t i = 0; i < recipes.size(); ++i) {
+    recipes[i].dst = std::min(i * kPiece, step.size() - size);
+    windows_ =
+        std::max(windows_, write_recipe(std::span(step).subspan(recipes[i].dst, size), recipes[i]));
+  }
+  if (windows_ > kMaxWindows) return false;
+
+  shuffle_ = kernel;
+  inner_[0] = {{unit}, unit};
+  const size_t block =
+      std::max<size_t>(kSpanBytes / std::max(units->src, unit), 16 * (step_units_ + exact_units_));
+  inner_[1] = {*units, Split::at_most(units->length, block).largest()};
+  offsets_ = std::move(sources);
+  recipes_ = std::move(recipes);
+  all_loops = std::move(loops);
+  return true;
+}
+
+// The inner loop writes in order, unless it is much the shorter.
+void StridedCopy::use_runs(std::vector<Loop>& loops, size_t element) {
+  runs_ = find_kernel<RunsKernel>();
+  inner_[0] = {{element, 1, 1}, std::min(element, kBlockBytes)};
+  if (loops.empty()) return;
+  auto chosen = loops.begin();
+  while (chosen->length * element < 2 * kCacheLine && chosen->length < 8 &&
+         chosen + 1 != loops.end())
+    ++chosen;
+  const size_t least = std::max<size_t>(std::min<size_t>(knob("K_RUN", 1024) / element, 64), 1);
+  const size_t block = std::max(kSpanBytes / std::max(chosen->src, chosen->dst), least);
+  inner_[1] = {*chosen, Split::at_most(chosen->length, block).largest()};
+  loops.erase(chosen);
+}
+
+const char* StridedCopy::kernel() const {
+  return zip_ != nullptr ? zip_->name : shuffle_ != nullptr ? shuffle_->name : runs_->name;
+}
+
+void StridedCopy::run_block(const void* src, void* dst, const std::array<Loop, 3>& loops) const {
+  if (zip_ != nullptr) {
+    zip_->run({src, dst, offsets_.data(), loops[0].length,
+               zip_->unzips ? loops[1].src : loops[1].dst, loops[1].length, loops[2]});
+  } else if (shuffle_ != nullptr) {
+    shuffle_->run({src, dst, loops[1], loops[2], step_units_, exact_units_, recipes_.data(),
+                   recipes_.size(), windows_, offsets_.data()});
+  } else {
+    runs_->run(src, dst, loops[0].length, loops[1], loops[2]);
+  }
+}
+
+void StridedCopy::run(const void* src, void* dst, Range blocks) const {
+  size_t index[kMaxLoops] = {};
+  for (size_t i = 0, rest = blocks.begin; rest != 0; rest /= outer_[i++].loop.length)
+    index[i] = rest % outer_[i].loop.length;
+  for (size_t block = blocks.begin; block < blocks.end; ++block) {
+    std::array<Loop, 3> loops = {inner_[0].loop, inner_[1].loop, inner_[2].loop};
+    size_t from = src_, to = dst_;
+    for (size_t i = 0; i < outer_.size(); ++i) {
+      from += index[i] * outer_[i].loop.src;
+      to += index[i] * outer_[i].loop.dst;
+      if (const std::optional<size_t> k = outer_[i].inner) {
+        loops[*k].length =
+            std::min(inner_[*k].block, loops[*k].length - index[i] * inner_[*k].block);
+      }
+    }
+    run_block(advance(src, from), advance(dst, to), loops);
+    for (size_t i = 0; i < outer_.size() && ++index[i] == outer_[i].loop.length; ++i) index[i] = 0;
+  }
+}
+
+}  // namespace tw

@@ -1,0 +1,61 @@
+// A copy through nested loops, which is all that a transpose, a depth-to-space or a packing is.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "src/runtime/sizes.h"
+#include "ukernels/layout/kernels.h"
+
+namespace tw {
+
+// Loops may come in any order. Offsets and strides are in bytes.
+struct CopySpec {
+  size_t element;
+  std::vector<Loop> loops;
+  size_t src = 0, dst = 0;
+  bool dense_source = false;  // whether all bytes between the source's elements may be read
+
+  CopySpec reversed() const;
+};
+
+// A kernel takes three of the loops, a block of each at a time. The rest are walked around it.
+class StridedCopy {
+ public:
+  explicit StridedCopy(CopySpec spec);
+
+  const char* kernel() const;
+  size_t blocks() const { return blocks_; }
+  void run(const void* src, void* dst, Range blocks) const;
+
+ private:
+  struct Inner {
+    Loop loop;
+    size_t block = 1;
+  };
+  struct Outer {
+    Loop loop;
+    std::optional<size_t> inner = std::nullopt;  // the one whose blocks it counts
+  };
+
+  bool try_zip(std::vector<Loop>& loops, size_t element, bool unzip);
+  bool try_shuffle(std::vector<Loop>& loops, size_t element, bool dense_source);
+  void use_runs(std::vector<Loop>& loops, size_t element);
+  void run_block(const void* src, void* dst, const std::array<Loop, 3>& loops) const;
+
+  size_t src_, dst_;
+  std::array<Inner, 3> inner_;  // bytes, streams or a unit; then runs, items or units; then repeats
+  std::vector<Outer> outer_;    // innermost first
+  size_t blocks_ = 1;
+
+  const RunsKernel* runs_ = nullptr;
+  const ZipKernel* zip_ = nullptr;
+  const ShuffleKernel* shuffle_ = nullptr;
+  std::vector<size_t> offsets_;  // of the streams, or of a unit's bytes
+  std::vector<PieceRecipe> recipes_;
+  size_t windows_ = 0, step_units_ = 0, exact_units_ = 0;
+};
+
+}  // namespace tw
