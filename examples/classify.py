@@ -9,13 +9,12 @@ import json
 from pathlib import Path
 
 import numpy as np
+import tilewright as tw
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
-
-import tilewright as tw
 
 Array = NDArray[np.float32]
 

@@ -88,6 +88,9 @@ TEST(Allocation, OtherOperators) {
   reduce.axes = &axis;
   reduce.axis_count = 1;
   test_allocations(tw_reduce_create, reduce, {3, 5000, 7});
+  test_allocations(tw_pack_create,
+                   tw_pack_desc{sizeof(tw_pack_desc), {TW_RHS, 8, 4, 2, true, false, false}, 1},
+                   {30, 70});
   test_allocations(tw_max_pool2d_create, tw_max_pool2d_desc TW_MAX_POOL2D_DESC_INIT, {1, 4, 4, 3});
   test_allocations(tw_winograd_input_create, tw_winograd_input_desc TW_WINOGRAD_INPUT_DESC_INIT,
                    {1, 4, 4, 3});

@@ -13,10 +13,12 @@ from random import Random
 from . import ROOT, machine
 from .contest import LOG, LibraryError, Worker, compete
 from .families import FAMILIES
-from .operators import Problem, tensor_bytes
-from .peers import AVX2_CAP, OURS, PEERS
+from .operators import Move, Problem, tensor_bytes
+from .peers import AVX2_CAP, MEMCPY, OURS, PEERS
 from .results import Group, Report, Result
 from .tables import case_table, missing_lines, summary_table, title
+
+LACKING = "NotImplementedError: "  # A peer that has no such operator at all is not missing.
 
 
 def positive(text: str) -> int:
@@ -72,6 +74,7 @@ def set_up(arguments: Namespace, capped: bool, threads: int, stack: ExitStack) -
     environment |= AVX2_CAP if capped else {}
     names = [OURS, *(name for name in arguments.peers if PEERS[name].cappable or not capped)]
     names += [f"{OURS}:{algorithm}" for algorithm in arguments.forced]
+    names += [MEMCPY] * (threads == 1)
     workers = [stack.enter_context(closing(Worker(name, threads, environment))) for name in names]
     isa, limits = workers[0].call("constant", "ISA"), None
     if arguments.profiler.exists():
@@ -97,7 +100,8 @@ def measure(arguments: Namespace, settings: list[Setting], report: Report) -> bo
         # A case's thread counts run back to back, so that drift does not enter the speed-up.
         for op, setting in product(cases, settings):
             group = Group(family, case_set, setting.isa, setting.threads)
-            outcome = compete(setting.workers, Problem.random(op), arguments.rounds)
+            workers = [w for w in setting.workers if w.name != MEMCPY or isinstance(op, Move)]
+            outcome = compete(workers, Problem.random(op), arguments.rounds)
             peers = {name: s for name, s in outcome.seconds.items() if name in PEERS}
             sound &= bool(peers)
             if not (plan := outcome.plan):
@@ -112,10 +116,10 @@ def measure(arguments: Namespace, settings: list[Setting], report: Report) -> bo
                 kernel=plan.kernel,
                 workspace_bytes=plan.workspace_bytes,
                 seconds=outcome.seconds[OURS],
-                limit_seconds=limit,
+                limit_seconds=outcome.seconds.get(MEMCPY, limit),
                 peers=peers,
                 forced={name: s for name, s in outcome.seconds.items() if ":" in name},
-                missing=outcome.missing,
+                missing={k: why for k, why in outcome.missing.items() if why != LACKING},
             )
             report.results.append(result)
         for group, results in report.groups().items():

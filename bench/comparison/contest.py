@@ -13,7 +13,7 @@ import numpy as np
 
 from . import ROOT
 from .operators import Array, Problem
-from .peers import OURS, PEERS, Plan
+from .peers import MEMCPY, OURS, PEERS, Plan
 
 TURN_SECONDS = 0.015
 TIMEOUT_SECONDS = 120
@@ -88,8 +88,11 @@ class Outcome:
 def difference(output: Array, ours: Array) -> float:
     if output.size != ours.size:
         return np.inf
-    error = output.reshape(ours.shape).astype(np.float64) - ours
-    return float(np.linalg.norm(error) / np.linalg.norm(ours))
+    expected = ours.astype(np.float64)
+    error = np.abs(output.reshape(ours.shape) - expected)
+    if ours.dtype.kind != "f":
+        error = np.maximum(error - 1, 0)  # Codes may round differently.
+    return float(np.linalg.norm(error) / np.linalg.norm(expected))
 
 
 def compete(workers: Iterable[Worker], problem: Problem, rounds: int) -> Outcome:
@@ -112,6 +115,7 @@ def compete(workers: Iterable[Worker], problem: Problem, rounds: int) -> Outcome
     if OURS in missing:
         return Outcome(None, {}, missing)
     ours, plan = results.pop(OURS)
+    results.pop(MEMCPY, None)
     for name, (output, _) in results.items():
         if not (error := difference(output, ours)) <= TOLERANCE:
             missing[name] = f"its output differs from ours by {error:.1e}"

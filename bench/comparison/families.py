@@ -2,17 +2,21 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 from .operators import (
     Conv,
+    DepthToSpace,
     FullyConnected,
-    MaxPool,
-    Mean,
+    Move,
     Operator,
+    Pack,
     Pair,
+    Pool,
+    Reduce,
     Shape,
+    Transpose,
     direct_flops,
     tensor_bytes,
 )
@@ -32,7 +36,9 @@ class Family:
         for low, high in COST_BANDS:
             while True:
                 op = self.draw(rng)
-                if low <= max(direct_flops(op) / 4e9, tensor_bytes(op) / 48e6) <= high:
+                cost = max(direct_flops(op) / 4e9, tensor_bytes(op) / 48e6)
+                # A smaller move is over in a few microseconds, most of them spent in Python.
+                if low <= cost <= high and not (isinstance(op, Move) and tensor_bytes(op) < 2**17):
                     cases.append(op)
                     break
         return cases
@@ -53,8 +59,14 @@ def depthwise(
     return Conv(shape, (kernel, kernel), stride, dilation, outputs=outputs, groups=channels)
 
 
-def pool(size: int, channels: int, kernel: int, stride: int) -> MaxPool:
-    return MaxPool((1, size, size, channels), (kernel, kernel), stride)
+def in_types(name: str, family: Family, types: str) -> dict[str, Family]:
+    dtypes = {"f32": "float32", "f16": "float16", "s8": "int8", "u8": "uint8"}
+
+    def typed(dtype: str) -> Family:
+        listed = [replace(op, dtype=dtype) for op in family.listed]
+        return Family(listed, lambda rng: replace(family.draw(rng), dtype=dtype))
+
+    return {f"{name}-{short}": typed(dtypes[short]) for short in types.split()}
 
 
 def log_uniform(rng: Random, low: int, high: int) -> int:
@@ -117,9 +129,100 @@ def draw_gemm(rng: Random) -> FullyConnected:
     return FullyConnected(shape, draw_channels(rng, 4096))
 
 
-def draw_pool(rng: Random) -> MaxPool:
+def draw_pool(rng: Random) -> Pool:
     kernel, stride = rng.choice([(2, 2), (3, 2), (3, 1), (5, 1), (7, 3), (9, 1)])
-    return MaxPool(draw_image(rng, log_uniform(rng, 3, 512)), (kernel, kernel), stride)
+    shape = draw_image(rng, log_uniform(rng, 3, 512))
+    return Pool(shape, (kernel, kernel), stride, average=rng.random() < 0.5)
+
+
+def draw_shape(rng: Random) -> Shape:
+    rank = rng.randint(2, 4)
+    return tuple(log_uniform(rng, 2, 16384 // 4 ** (rank - 1)) for _ in range(rank))
+
+
+def draw_reduce(rng: Random) -> Reduce:
+    shape = draw_shape(rng)
+    axes = sorted(rng.sample(range(len(shape)), rng.randint(1, len(shape) - 1)))
+    return Reduce(shape, tuple(axes), rng.choice(["mean", "mean", "max", "min"]))
+
+
+def draw_transpose(rng: Random) -> Transpose:
+    shape = draw_shape(rng)
+    perm = rng.sample(range(len(shape)), len(shape))
+    return draw_transpose(rng) if perm == sorted(perm) else Transpose(shape, tuple(perm))
+
+
+def depth_to_space(size: Pair, channels: int, block: int, order: str, layout: str) -> DepthToSpace:
+    depth = channels * block**2
+    shape = (1, *size, depth) if layout == "nhwc" else (1, depth, *size)
+    return DepthToSpace(shape, block, order, layout)
+
+
+def draw_depth_to_space(rng: Random) -> DepthToSpace:
+    size = log_uniform(rng, 16, 500), log_uniform(rng, 32, 700)
+    channels, block = rng.choice([1, 3, log_uniform(rng, 2, 128)]), rng.randint(2, 4)
+    order, layout = rng.choice(["dcr", "crd"]), rng.choice(["nhwc", "nchw"])
+    return depth_to_space(size, channels, block, order, layout)
+
+
+def draw_pack(rng: Random) -> Pack:
+    shape = log_uniform(rng, 64, 4096), log_uniform(rng, 64, 4096)
+    n0, k0, h0 = rng.choice([4, 8, 16]), rng.choice([1, 1, 2, 4, 8]), rng.choice([1, 2, 4])
+    return Pack(shape, n0, k0, h0, rng.random() < 0.5)
+
+
+POOLS = [(112, 64, 3, 2), (56, 128, 2, 2), (28, 192, 3, 1), (20, 256, 5, 1), (20, 256, 13, 1)]
+POOL = Family(
+    [
+        Pool((1, size, size, channels), (kernel, kernel), stride, average=average)
+        for size, channels, kernel, stride in [*POOLS, (224, 3, 2, 2)]
+        for average in (False, True)
+    ],
+    draw_pool,
+)
+REDUCE = Family(
+    [
+        Reduce((1, 7, 7, 2048), (1, 2)),
+        Reduce((1, 56, 56, 64), (1, 2)),
+        Reduce((1, 224, 224, 3), (1, 2)),
+        Reduce((1, 224, 224, 3), (3,)),
+        Reduce((128, 768), (1,)),
+        Reduce((4096, 17), (1,)),
+        Reduce((4096, 17), (0,)),
+        Reduce((32, 16, 8, 24), (1, 3)),
+        Reduce((8, 64, 7, 7), (2, 3)),
+        Reduce((16, 1024, 1024), (0, 1, 2)),
+    ],
+    draw_reduce,
+)
+UPSCALES = [((135, 240), 3, 4), ((270, 480), 3, 2), ((180, 320), 1, 3), ((64, 64), 64, 2)]
+DEPTH_TO_SPACE = Family(
+    [
+        depth_to_space(*case, "dcr", layout)
+        for case in [*UPSCALES, ((32, 32), 16, 2)]
+        for layout in ("nhwc", "nchw")
+    ],
+    draw_depth_to_space,
+)
+TRANSPOSE = Family(
+    [
+        Transpose((1, 3, 224, 224), (0, 2, 3, 1)),
+        Transpose((1, 224, 224, 3), (0, 3, 1, 2)),
+        Transpose((1, 64, 56, 56), (0, 2, 3, 1)),
+        Transpose((1, 14, 14, 512), (0, 3, 1, 2)),
+        Transpose((1024, 1024), (1, 0)),
+        Transpose((4, 128, 12, 64), (0, 2, 1, 3)),
+    ],
+    draw_transpose,
+)
+PACK = Family(
+    [
+        Pack(shape, 16, k0, 4, source_transposed)
+        for shape, k0 in [((768, 768), 1), ((512, 2048), 1), ((768, 768), 4)]
+        for source_transposed in (False, True)
+    ],
+    draw_pack,
+)
 
 
 RESNET_STAGES = [(56, 64), (28, 128), (14, 256), (7, 512)]
@@ -177,19 +280,9 @@ FAMILIES = {
         ],
         draw_gemm,
     ),
-    "max-pool": Family(
-        [
-            pool(112, 64, 3, 2),
-            pool(56, 128, 2, 2),
-            pool(28, 192, 3, 1),
-            pool(20, 256, 5, 1),
-            pool(20, 256, 13, 1),
-            pool(224, 3, 2, 2),
-        ],
-        draw_pool,
-    ),
-    "mean": Family(
-        [Mean((1, 7, 7, 2048)), Mean((1, 56, 56, 64)), Mean((1, 224, 224, 3))],
-        lambda rng: Mean(draw_image(rng, log_uniform(rng, 3, 2048))),
-    ),
+    **in_types("reduce", REDUCE, "f32 f16 s8 u8"),
+    **in_types("pool", POOL, "f32 f16 s8 u8"),
+    **in_types("depth-to-space", DEPTH_TO_SPACE, "f32 f16 u8"),
+    **in_types("transpose", TRANSPOSE, "f32 f16 u8"),
+    **in_types("pack", PACK, "f32 f16 u8"),
 }

@@ -1,12 +1,13 @@
 """The operators under test, described without reference to any library."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float32]
+Array = NDArray[Any]
 Shape = tuple[int, ...]
 Pair = tuple[int, int]
 
@@ -16,10 +17,23 @@ def spell(shape: Shape) -> str:
 
 
 @dataclass(frozen=True)
-class Window:
+class Operator:
+    input_shape: Shape
+    dtype: str = field(default="float32", kw_only=True)  # Codes have scale 1 and zero point 0.
+
+    @property
+    def output_shape(self) -> Shape:
+        raise NotImplementedError
+
+    def trivial(self) -> "Operator":
+        """So little of the same work that its time is a library's cost per call."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Window(Operator):
     """A window over an NHWC input. Padding is "same" or none, which is all that LiteRT has."""
 
-    input_shape: Shape
     kernel: Pair
     stride: int = 1
     dilation: int = 1
@@ -49,8 +63,14 @@ class Window:
 
 
 @dataclass(frozen=True)
-class MaxPool(Window):
-    pass
+class Pool(Window):
+    average: bool = False  # Padding does not count.
+
+    def trivial(self) -> Operator:
+        return Pool((1, 4, 4, 16), (2, 2), 2, average=self.average, dtype=self.dtype)
+
+    def __str__(self) -> str:
+        return f"{'average' if self.average else 'max'} {super().__str__()}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,14 +86,16 @@ class Conv(Window):
     def output_shape(self) -> Shape:
         return *super().output_shape[:3], self.outputs
 
+    def trivial(self) -> Operator:
+        return Conv((1, 2, 2, 16), (1, 1), outputs=16)
+
     def __str__(self) -> str:
         groups = f" g{self.groups}" if self.groups > 1 else ""
         return f"{super().__str__()}{groups} to {self.outputs}"
 
 
 @dataclass(frozen=True)
-class FullyConnected:
-    input_shape: Shape
+class FullyConnected(Operator):
     outputs: int
 
     @property
@@ -84,33 +106,117 @@ class FullyConnected:
     def output_shape(self) -> Shape:
         return self.input_shape[0], self.outputs
 
+    def trivial(self) -> Operator:
+        return FullyConnected((2, 16), 16)
+
     def __str__(self) -> str:
         return spell((*self.input_shape, self.outputs))
 
 
 @dataclass(frozen=True)
-class Mean:
-    """The mean over the height and width of an NHWC input."""
-
-    input_shape: Shape
+class Reduce(Operator):
+    axes: Shape
+    kind: str = "mean"
 
     @property
     def output_shape(self) -> Shape:
-        return self.input_shape[0], self.input_shape[3]
+        return tuple(1 if i in self.axes else n for i, n in enumerate(self.input_shape))
+
+    @property
+    def is_global_pool(self) -> bool:
+        return len(self.input_shape) == 4 and self.axes == (1, 2) and self.kind in ("mean", "max")
+
+    def trivial(self) -> Operator:
+        return replace(self, input_shape=(2,) * len(self.input_shape))
 
     def __str__(self) -> str:
-        return spell(self.input_shape)
+        return f"{self.kind} {spell(self.input_shape)} over {','.join(map(str, self.axes))}"
 
 
-Operator = Conv | FullyConnected | MaxPool | Mean
+@dataclass(frozen=True)
+class Move(Operator):
+    """Moves elements. To the peers, each is a transpose of a view of the input, padded for them."""
 
-# So little work that their time is a library's cost per call.
-TRIVIAL: dict[type, Operator] = {
-    Conv: Conv((1, 2, 2, 16), (1, 1), outputs=16),
-    FullyConnected: FullyConnected((2, 16), 16),
-    MaxPool: MaxPool((1, 2, 2, 16), (2, 2), stride=2),
-    Mean: Mean((1, 2, 2, 16)),
-}
+    def view(self) -> tuple[Shape, Shape]:
+        """The view's shape, and the permutation of it."""
+        raise NotImplementedError
+
+    def viewed(self, x: Array) -> Array:
+        return x.reshape(self.view()[0])
+
+    def trivial(self) -> Operator:
+        return Transpose((2, 2), (1, 0), dtype=self.dtype)
+
+
+@dataclass(frozen=True)
+class Transpose(Move):
+    perm: Shape
+
+    @property
+    def output_shape(self) -> Shape:
+        return tuple(self.input_shape[axis] for axis in self.perm)
+
+    def view(self) -> tuple[Shape, Shape]:
+        return self.input_shape, self.perm
+
+    def __str__(self) -> str:
+        return f"{spell(self.input_shape)} by {','.join(map(str, self.perm))}"
+
+
+@dataclass(frozen=True)
+class DepthToSpace(Move):
+    """The output is NHWC."""
+
+    block: int
+    order: str = "dcr"
+    layout: str = "nhwc"
+
+    def sizes(self) -> dict[str, int]:
+        sizes = dict(zip(self.layout, self.input_shape, strict=True))
+        return sizes | {"c": sizes["c"] // self.block**2, "y": self.block, "x": self.block}
+
+    @property
+    def output_shape(self) -> Shape:
+        n, h, w, c = (self.sizes()[axis] for axis in "nhwc")
+        return n, h * self.block, w * self.block, c
+
+    def view(self) -> tuple[Shape, Shape]:
+        axes = self.layout.replace("c", "yxc" if self.order == "dcr" else "cyx")
+        return tuple(self.sizes()[axis] for axis in axes), tuple(map(axes.index, "nhywxc"))
+
+    def __str__(self) -> str:
+        return f"{self.layout} {spell(self.input_shape)} {self.order} {self.block}"
+
+
+@dataclass(frozen=True)
+class Pack(Move):
+    """The right side of a product, interleaved unless its blocks are transposed."""
+
+    n0: int
+    k0: int
+    h0: int
+    source_transposed: bool = False
+
+    def sizes(self) -> dict[str, int]:
+        k, n = self.input_shape[:: -1 if self.source_transposed else 1]
+        counts = {"k": math.ceil(k / self.k0), "n": math.ceil(n / (self.n0 * self.h0))}
+        return counts | {"i": self.k0, "j": self.n0 * self.h0}
+
+    @property
+    def output_shape(self) -> Shape:
+        return self.sizes()["n"], math.prod(self.sizes()[axis] for axis in "kij")
+
+    def view(self) -> tuple[Shape, Shape]:
+        axes = "njki" if self.source_transposed else "kinj"
+        return tuple(self.sizes()[axis] for axis in axes), tuple(map(axes.index, "nkji"))
+
+    def viewed(self, x: Array) -> Array:
+        a, b, c, d = self.view()[0]
+        return super().viewed(np.pad(x, [(0, a * b - len(x)), (0, c * d - x.shape[1])]))
+
+    def __str__(self) -> str:
+        source = "NxK" if self.source_transposed else "KxN"
+        return f"{source} {spell(self.input_shape)} n0 {self.n0} k0 {self.k0} h0 {self.h0}"
 
 
 def weight_shape(op: Operator) -> Shape:
@@ -118,7 +224,8 @@ def weight_shape(op: Operator) -> Shape:
 
 
 def tensor_bytes(op: Operator) -> int:
-    return 4 * sum(map(math.prod, (op.input_shape, weight_shape(op), op.output_shape)))
+    shapes = op.input_shape, weight_shape(op), op.output_shape
+    return np.dtype(op.dtype).itemsize * sum(map(math.prod, shapes))
 
 
 def direct_flops(op: Operator) -> int:
@@ -138,13 +245,18 @@ class Problem:
     def random(op: Operator) -> "Problem":
         rng = np.random.default_rng(0)
         shapes = op.input_shape, weight_shape(op), weight_shape(op)[:1]
-        return Problem(op, *(rng.random(shape, np.float32) - np.float32(0.5) for shape in shapes))
+        x, weights, bias = (rng.random(shape, np.float32) - np.float32(0.5) for shape in shapes)
+        if isinstance(op, Reduce):
+            x += 0.1  # Or a long mean would be all cancellation, and the outputs would not compare.
+        if np.dtype(op.dtype).kind != "f":
+            x = 200 * x + (0 if op.dtype == "int8" else 128)
+        return Problem(op, x.astype(op.dtype), weights, bias)
 
 
 def aligned(array: Array) -> Array:
     """Returns a dense copy that starts on a cache line, as every library's own tensors do."""
-    storage = np.empty(array.size + 16, np.float32)
-    start = -storage.ctypes.data % 64 // 4
+    storage = np.empty(array.size + 64, array.dtype)
+    start = -storage.ctypes.data % 64 // array.itemsize
     copy = storage[start : start + array.size].reshape(array.shape)
     copy[...] = array
     return copy

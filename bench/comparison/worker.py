@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from time import perf_counter
 
-from .operators import TRIVIAL, Array, Problem
-from .peers import OURS, Plan, Runner
+from .operators import Array, Operator, Problem
+from .peers import Plan, Runner
 
 SAMPLE_SECONDS = 1e-4  # Long enough to hide the clock's cost, short enough to dodge interrupts.
 CALL_COST_SECONDS = 2e-3
@@ -40,7 +40,7 @@ class Bench:
         self.name, *self.options = name.split(":")
         self.threads = threads
         self.library = importlib.import_module(f"{__package__}.peers.{self.name}")
-        self.trivial: dict[type, dict[str, Stopwatch]] = {}
+        self.trivial: dict[Operator, dict[str, Stopwatch]] = {}
         self.ways: list[tuple[Stopwatch, Stopwatch | None]] = []
 
     def constant(self, name: str) -> str:
@@ -48,14 +48,14 @@ class Bench:
 
     def prepare(self, problem: Problem) -> None:
         self.ways = []  # The last case's thread pool must go first.
-        kind = type(problem.op)
-        if kind not in self.trivial and self.name != OURS:  # Our own call cost stays in our time.
-            runners = self.library.prepare(Problem.random(TRIVIAL[kind]), 1)
+        kind = problem.op.trivial()
+        if kind not in self.trivial:
+            runners = self.library.prepare(Problem.random(kind), 1)
             self.trivial[kind] = {runner.name: Stopwatch(runner) for runner in runners}
         for runner in self.library.prepare(problem, self.threads, *self.options):
             self.ways.append((Stopwatch(runner), self.trivial.get(kind, {}).get(runner.name)))
         if not self.ways:
-            raise NotImplementedError("no optimised implementation")
+            raise NotImplementedError
 
     def sample(self, seconds: float) -> float:
         """Times for about this long, and returns the best time so far."""

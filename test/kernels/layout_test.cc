@@ -37,7 +37,7 @@ void test_zip(const ZipKernel& kernel, size_t count, size_t length) {
                by_item = transposed(by_stream, count, length, element);
   Tensor streams(TW_U8, {repeats, count, length, element}, random_gaps(2));
   Tensor items(TW_U8, {repeats, length, count, element},
-               random_gaps(count * element >= kPiece ? 2 : 1));
+               random_gaps(kernel.ways * element == kPiece && count >= kernel.ways ? 2 : 1));
   Tensor &src = kernel.unzips ? items : streams, &dst = kernel.unzips ? streams : items;
   src.assign(kernel.unzips ? by_item : by_stream);
   Shape offsets;
@@ -67,8 +67,9 @@ TW_KERNEL_SUITE(Shuffle, ShuffleKernel);
 
 TEST_P(Shuffle, EveryNumberOfWindows) {
   for (size_t windows = 1; windows <= kMaxWindows; ++windows) {
-    const size_t unit = pick(8, kPiece), units = pick(1, 20), span = windows * kPiece;
+    const size_t unit = pick(9, kPiece), units = pick(1, 20), span = windows * kPiece;
     PieceRecipe recipe = {};
+    std::fill_n(&recipe.picks[0][0], sizeof recipe.picks, 128);
     Shape sources;
     for (size_t i = 0; i < unit; ++i) sources.push_back(pick(0, span - 1));
     for (size_t i = 0; i < span; ++i) {

@@ -17,7 +17,9 @@ def symbols(*arguments):
 
 
 def test_the_library_exports_its_header_and_nothing_else():
-    declared = re.findall(r"TW_API [^(\n]*\b(tw_\w+)\(", (ROOT / "include/tilewright.h").read_text())
+    declared = re.findall(
+        r"TW_API [^(\n]*\b(tw_\w+)\(", (ROOT / "include/tilewright.h").read_text()
+    )
     assert {name for _, name in symbols("-D", BUILD / "libtilewright.so")} == set(declared)
 
 
@@ -30,7 +32,7 @@ def test_no_object_shares_code_that_was_compiled_for_one_isa():
 
 def profile(arguments):
     command = [BUILD / "tw-profile", "--seconds", "0", *arguments.split()]
-    return subprocess.run(command, capture_output=True, text=True)
+    return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
 def test_profile_of_a_network():

@@ -42,7 +42,7 @@ def seeded_resnet(normal, x):
 
 def run_classify(photo, folder):
     command = [sys.executable, classify.__file__, photo, "--model", folder, "--labels", folder]
-    return subprocess.run(command, capture_output=True, text=True)
+    return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
 @pytest.mark.parametrize("mode", ["RGB", "L", "RGBA"])

@@ -6,14 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from reference import assert_close, conv
-
 import tilewright as tw
+from reference import assert_close, conv
 
 
 @pytest.mark.parametrize("algorithm", ["auto", "direct", "winograd", "winograd-4x4"])
 def test_convolution_with_everything_fused(normal, algorithm):
-    x, w, bias, residual = normal(2, 17, 19, 24), normal(40, 3, 3, 24), normal(40), normal(2, 17, 19, 40)
+    x, w, bias, residual = (
+        normal(2, 17, 19, 24),
+        normal(40, 3, 3, 24),
+        normal(40),
+        normal(2, 17, 19, 40),
+    )
     op = tw.Conv2d(w, bias, padding=1, clamp=(0, None), algorithm=algorithm)
     expected = np.maximum(conv(x, w, padding=1) + bias + residual, 0)
     assert_close(op(x, residual=residual), expected)
@@ -133,6 +137,10 @@ def test_forked_children():
 def test_isa_cap(cap, output):
     command = [sys.executable, "-c", "import tilewright; print(tilewright.isa())"]
     result = subprocess.run(
-        command, env=os.environ | {"TILEWRIGHT_MAX_ISA": cap}, capture_output=True, text=True
+        command,
+        env=os.environ | {"TILEWRIGHT_MAX_ISA": cap},
+        capture_output=True,
+        text=True,
+        check=False,
     )
     assert output in result.stdout + result.stderr

@@ -25,12 +25,12 @@ TW_INLINE F32 load(const float* p, Tail t) {
   return _mm256_maskload_ps(p, load_as<__m256i>(kMasks + kLanes - t.count));
 }
 TW_INLINE F32 widen(const Half*, __m128i v) { return _mm256_cvtph_ps(v); }
-TW_INLINE F32 widen(const int8_t*, __m128i v) {
-  return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(v));
+template <Code T>
+TW_INLINE __m256i extend(const T*, __m128i v) {
+  return std::is_signed_v<T> ? _mm256_cvtepi8_epi32(v) : _mm256_cvtepu8_epi32(v);
 }
-TW_INLINE F32 widen(const uint8_t*, __m128i v) {
-  return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(v));
-}
+TW_INLINE F32 widen(const Code auto* p, __m128i v) { return _mm256_cvtepi32_ps(extend(p, v)); }
+TW_INLINE I32 load_codes(const Code auto* p) { return I32(extend(p, _mm_loadu_si64(p))); }
 TW_INLINE F32 load(const Half* p, Whole = {}) { return widen(p, load_as<__m128i>(p)); }
 TW_INLINE F32 load(const Code auto* p, Whole = {}) { return widen(p, _mm_loadu_si64(p)); }
 TW_INLINE F32 load(const auto* p, Tail t) {
@@ -70,6 +70,14 @@ TW_INLINE void store(auto* p, F32 v, Tail t) { store_few(p, narrow(p, v), t.coun
 
 TW_INLINE U8 load_bytes(const void* p, size_t count) { return load_few<U8>(p, count); }
 TW_INLINE void store_bytes(void* p, U8 v, size_t count) { store_few(p, v, count); }
+TW_INLINE U8 load_pieces(const void* p, size_t stride) {
+  return U8(_mm256_set_m128i(load_as<__m128i>(offset(p, stride)), load_as<__m128i>(p)));
+}
+template <int kIndex>
+TW_INLINE void store_piece(void* p, U8 v) {
+  store_as(p, kIndex == 0 ? _mm256_castsi256_si128(__m256i(v))
+                          : _mm256_extracti128_si256(__m256i(v), 1));
+}
 TW_INLINE I32 sum_bytes(U8 v) { return I32(_mm256_sad_epu8(__m256i(v), _mm256_setzero_si256())); }
 
 TW_INLINE F32 fma(F32 a, F32 b, F32 c) { return _mm256_fmadd_ps(a, b, c); }

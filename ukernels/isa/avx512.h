@@ -43,10 +43,11 @@ TW_INLINE void store(Half* p, F32 v, Tail t) {
 }
 
 template <Code T>
-TW_INLINE F32 widen(const T*, __m128i v) {
-  return _mm512_cvtepi32_ps(std::is_signed_v<T> ? _mm512_cvtepi8_epi32(v)
-                                                : _mm512_cvtepu8_epi32(v));
+TW_INLINE __m512i extend(const T*, __m128i v) {
+  return std::is_signed_v<T> ? _mm512_cvtepi8_epi32(v) : _mm512_cvtepu8_epi32(v);
 }
+TW_INLINE F32 widen(const Code auto* p, __m128i v) { return _mm512_cvtepi32_ps(extend(p, v)); }
+TW_INLINE I32 load_codes(const Code auto* p) { return I32(extend(p, load_as<__m128i>(p))); }
 TW_INLINE __m128i narrow(F32 v) { return _mm512_cvtepi32_epi8(_mm512_cvtps_epi32(v)); }
 TW_INLINE F32 load(const Code auto* p, Whole = {}) { return widen(p, load_as<__m128i>(p)); }
 TW_INLINE F32 load(const Code auto* p, Tail t) { return widen(p, _mm_maskz_loadu_epi8(t.mask, p)); }
@@ -59,6 +60,16 @@ TW_INLINE U8 load_bytes(const void* p, size_t count) {
 }
 TW_INLINE void store_bytes(void* p, U8 v, size_t count) {
   _mm512_mask_storeu_epi8(p, byte_mask(count), __m512i(v));
+}
+TW_INLINE U8 load_pieces(const void* p, size_t stride) {
+  const auto piece = [=](size_t index) { return load_as<__m128i>(offset(p, index * stride)); };
+  const __m512i two = _mm512_inserti32x4(_mm512_castsi128_si512(piece(0)), piece(1), 1);
+  return U8(_mm512_inserti32x4(_mm512_inserti32x4(two, piece(2), 2), piece(3), 3));
+}
+template <int kIndex>
+TW_INLINE void store_piece(void* p, U8 v) {
+  store_as(p, kIndex == 0 ? _mm512_castsi512_si128(__m512i(v))
+                          : _mm512_extracti32x4_epi32(__m512i(v), kIndex));
 }
 TW_INLINE I32 sum_bytes(U8 v) { return I32(_mm512_sad_epu8(__m512i(v), _mm512_setzero_si512())); }
 

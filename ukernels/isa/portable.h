@@ -45,9 +45,9 @@ TW_INLINE void store(float* p, F32 v, Tail t) {
 TW_INLINE void store(Half* p, F32 v, Whole = {}) { store(p, v, tail(kLanes)); }
 
 // 8-bit codes, one in each lane. A store rounds to nearest, and its values are in range.
-template <Code T>
-TW_INLINE F32 load(const T* p, Whole = {}) {
-  return __builtin_convertvector((I32{p[0], p[1], p[2], p[3]}), F32);
+TW_INLINE I32 load_codes(const Code auto* p) { return I32{p[0], p[1], p[2], p[3]}; }
+TW_INLINE F32 load(const Code auto* p, Whole = {}) {
+  return __builtin_convertvector(load_codes(p), F32);
 }
 template <Code T>
 TW_INLINE F32 load(const T* p, Tail t) {
@@ -68,6 +68,13 @@ TW_INLINE void store(T* p, F32 v, Whole = {}) {
 // The first 1 to sizeof(U8) bytes.
 TW_INLINE U8 load_bytes(const void* p, size_t count) { return load_few<U8>(p, count); }
 TW_INLINE void store_bytes(void* p, U8 v, size_t count) { store_few(p, v, count); }
+
+// A vector as pieces of 16 bytes: all of them from evenly spaced places, and one of them to one.
+TW_INLINE U8 load_pieces(const void* p, size_t /*stride*/) { return load_as<U8>(p); }
+template <int kIndex>
+TW_INLINE void store_piece(void* p, U8 v) {
+  store_as(p, v);
+}
 
 // Lanes that add up to the sum of the bytes.
 TW_INLINE I32 sum_bytes(U8 v) {

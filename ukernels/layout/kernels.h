@@ -19,10 +19,11 @@ struct ZipArgs {
   const void* src;
   void* dst;
   const size_t* offsets;  // of each stream
-  // Items must be dense if there are fewer streams than a piece holds, or just `ways` of them.
+  // Items must be dense, unless the kernel fills a piece and there are enough streams for that.
   size_t streams, item_stride;
   size_t items;
   Loop outer;
+  size_t ahead = 0;  // if not 0, how far along many streams to prefetch
 };
 
 struct ZipKernel : KernelInfo {
@@ -34,17 +35,18 @@ struct ZipKernel : KernelInfo {
   void (*run)(const ZipArgs&);
 };
 
-inline constexpr size_t kMaxWindows = 6;
+inline constexpr size_t kMaxWindows = 16;
 
 // Makes a piece of output from a few pieces of input.
 struct PieceRecipe {
   size_t dst;
-  size_t windows[kMaxWindows];
+  size_t windows[kMaxWindows];         // spare ones may be read too
   uint8_t picks[kMaxWindows][kPiece];  // the byte to take from each window; 128 for none
 };
 
-// Writes a dense row of units, each a fixed choice of bytes. A step applies every recipe, in order,
-// and may read and write into later units. The last `exact_units` or more go byte by byte.
+// Writes a dense row of units, each a fixed choice of bytes. A step of units is more than half a
+// piece, and applies every recipe. Its windows may read past it, so the last `exact_units` go byte
+// by byte.
 struct ShuffleArgs {
   const void* src;
   void* dst;

@@ -26,6 +26,7 @@ struct CombineArgs {
   const Finish* finish = nullptr;  // needed to make codes from floats
   // One more value, laid out as dst. It may be dst if the columns are whole vectors.
   const void* start = nullptr;
+  size_t ahead = 0;  // if not 0, how far past each tap to prefetch
 };
 
 struct CombineKernel : KernelInfo {
@@ -42,6 +43,7 @@ struct RowsArgs {
   const void* src;
   size_t rows, length, stride;
   float* dst;
+  size_t ahead = 0;  // how far on to prefetch, along long rows
 };
 
 struct RowsKernel : KernelInfo {

@@ -41,6 +41,7 @@ class Peer:
 
 
 OURS = "tilewright"  # "tilewright:NAME" is ours with a forced convolution algorithm.
+MEMCPY = "memcpy"
 PEERS = {
     "xnnpack": Peer(direct=True),
     "onednn": Peer(direct=True, cappable=True, conda=True),

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..operators import Array, Conv, FullyConnected, Problem, channels_first, channels_last
 from . import Runner
-from .onnx_model import build_model
+from .onnx_model import build_model, is_planar
 
 VERSION = MNN.version()
 
@@ -24,6 +24,8 @@ def prepare(problem: Problem, threads: int) -> list[Runner]:
         x, weights = problem.x[:, None, None], problem.weights[:, None, None]
         conv = Conv(x.shape, (1, 1), outputs=problem.op.outputs)
         problem = Problem(conv, x, weights, problem.bias)
+    if problem.op.dtype != "float32" or not is_planar(problem):
+        raise NotImplementedError
     with TemporaryDirectory() as folder:
         source, target = f"{folder}/layer.onnx", f"{folder}/layer.mnn"
         Path(source).write_bytes(build_model(problem))

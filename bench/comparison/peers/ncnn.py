@@ -9,9 +9,9 @@ from ..operators import (
     Array,
     Conv,
     FullyConnected,
-    MaxPool,
-    Mean,
+    Pool,
     Problem,
+    Reduce,
     Shape,
     Window,
     channels_first,
@@ -48,10 +48,12 @@ def describe(problem: Problem) -> dict[str, dict[int, int]]:
                 "InnerProduct": {0: op.outputs, 1: 1, 2: problem.weights.size},
                 "Gemm": {3: 1, 5: 1, 6: 1, 7: rows, 8: op.outputs, 9: depth, 10: 4},
             }
-        case MaxPool():
-            return {"Pooling": window_parameters(op, stride=2, padding=(13, 3, 15, 14)) | {5: 1}}
-        case Mean():
-            return {"Pooling": {0: 1, 4: 1}}
+        case Pool(dtype="float32"):
+            parameters = window_parameters(op, stride=2, padding=(13, 3, 15, 14))
+            return {"Pooling": parameters | {0: int(op.average), 5: 1}}
+        case Reduce(dtype="float32", is_global_pool=True):
+            return {"Pooling": {0: int(op.kind == "mean"), 4: 1}}
+    raise NotImplementedError
 
 
 def shape_hint(shape: Shape) -> str:

@@ -7,55 +7,100 @@ from functools import partial
 
 import numpy as np
 
-from ..operators import Array, Conv, FullyConnected, MaxPool, Mean, Problem, Shape, Window
+from ..operators import (
+    Array,
+    Conv,
+    FullyConnected,
+    Move,
+    Operator,
+    Pool,
+    Problem,
+    Reduce,
+    Shape,
+    Window,
+    aligned,
+)
 from . import Runner
 
 SHIM = ctypes.CDLL(f"{sys.prefix}/lib/libonednn_shim.so")
 SHIM.version.restype = ctypes.POINTER(ctypes.c_int)
-SHIM.create.restype = ctypes.c_void_p
+SHIM.create.restype = SHIM.create_reorder.restype = ctypes.c_void_p
 VERSION = ".".join(map(str, SHIM.version()[:3]))
-WAYS: dict[type, list[tuple[str, str]]] = {
-    Conv: [("convolution", "any"), ("convolution", "blocked")],
-    FullyConnected: [("inner_product", "any"), ("matmul", "any")],
-    MaxPool: [("max_pool", layout) for layout in ("nhwc", "blocked", "nchw")],
-    Mean: [("average_pool", "nhwc"), ("average_pool", "blocked"), ("reduction", "nchw")],
-}
+TYPES = {"float16": 1, "float32": 3, "int8": 5, "uint8": 6}  # dnnl_data_type_t
+
+
+def ways(op: Operator) -> list[tuple[str, str]]:
+    """Primitives, and the layouts to try them in."""
+    match op:
+        case Conv():
+            return [("convolution", "any"), ("convolution", "blocked")]
+        case FullyConnected():
+            return [("inner_product", "any"), ("matmul", "any")]
+        case Pool():
+            name = "average_pool" if op.average else "max_pool"
+            return [(name, layout) for layout in ("nhwc", "blocked", "nchw")]
+        case Reduce():
+            pool = "average_pool" if op.kind == "mean" else "max_pool"
+            pools = [(pool, "nhwc"), (pool, "blocked")] * op.is_global_pool
+            return [*pools, (op.kind, "nhwc"), *[(op.kind, "nchw")] * op.is_global_pool]
+    raise NotImplementedError
 
 
 class Request(ctypes.Structure):
     _fields_ = (
         ("names", ctypes.c_char_p * 2),
         ("data", ctypes.c_void_p * 4),
-        ("sizes", ctypes.c_int64 * 17),
+        ("sizes", ctypes.c_int64 * 18),
     )
 
 
 def nchw(shape: Shape) -> Shape:
-    return shape[0], shape[-1], *(shape[1:3] if len(shape) == 4 else (1, 1))
+    return shape[0], shape[-1], *(*shape[1:-1], 1, 1)[:2]
 
 
 def runner(problem: Problem, primitive: str, layout: str) -> Runner | None:
-    op, y = problem.op, np.zeros(problem.op.output_shape, np.float32)
+    op, y = problem.op, np.zeros(problem.op.output_shape, problem.op.dtype)
     sizes = nchw(op.input_shape) + nchw(op.output_shape)
     if isinstance(op, Window):
         sizes += (*op.kernel, *op.padding, op.stride, op.dilation)
     else:
         sizes += (*sizes[2:4], 0, 0, 0, 0, 1, 1)  # One window covers the whole input.
-    sizes += (op.groups if isinstance(op, Conv) else 1,)
+    sizes += (op.groups if isinstance(op, Conv) else 1, TYPES[op.dtype])
     data = tuple(array.ctypes.data for array in (problem.x, problem.weights, problem.bias, y))
     request = Request((primitive.encode(), layout.encode()), data, sizes)
-    layer = ctypes.c_void_p(SHIM.create(ctypes.byref(request)))
-    if not layer:
+    return wrap(f"{primitive} {layout}", SHIM.create(ctypes.byref(request)), y)
+
+
+def reorder(op: Move, x: Array) -> Runner | None:
+    view = aligned(op.viewed(x)).transpose(op.view()[1])
+    y = aligned(np.zeros(view.shape, x.dtype))
+    tables = (np.array(t) for t in (view.shape, np.array([view.strides, y.strides]) // x.itemsize))
+    # Elements only move, so f16 passes as bf16, which every CPU's reorders take.
+    element = 2 if op.dtype == "float16" else TYPES[op.dtype]
+    pointers = (array.ctypes for array in (*tables, view, y))
+    return wrap("reorder", SHIM.create_reorder(view.ndim, element, *pointers), y, view)
+
+
+def wrap(name: str, address: int | None, *arrays: Array) -> Runner | None:
+    """Keeps the arrays alive. The first is the output."""
+    if not address:
         return None
+    layer = ctypes.c_void_p(address)
 
     def output() -> Array:
         SHIM.store_output(layer)
-        return y
+        return arrays[0]
 
     weakref.finalize(output, SHIM.destroy, layer)
-    return Runner(f"{primitive} {layout}", partial(SHIM.run, layer), output)
+    return Runner(name, partial(SHIM.run, layer), output)
 
 
 def prepare(problem: Problem, _threads: int) -> list[Runner]:
     """OMP_NUM_THREADS sets the thread count."""
-    return [found for way in WAYS[type(problem.op)] if (found := runner(problem, *way))]
+    op = problem.op
+    runners = (
+        [reorder(op, problem.x)]
+        if isinstance(op, Move)
+        else [runner(problem, *way) for way in ways(op)]
+    )
+    return [found for found in runners if found]

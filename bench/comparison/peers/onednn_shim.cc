@@ -13,8 +13,8 @@ using Tag = memory::format_tag;
 struct Request {
   const char* primitive;
   const char* layout;
-  float *x, *weights, *bias, *y;
-  int64_t input[4], output[4], kernel[2], padding[4], stride, dilation, groups;
+  void *x, *weights, *bias, *y;
+  int64_t input[4], output[4], kernel[2], padding[4], stride, dilation, groups, type;
 };
 
 struct Layer {
@@ -26,10 +26,6 @@ struct Layer {
 const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
 dnnl::stream stream(engine);
 
-memory::desc Describe(const memory::dims& dims, Tag tag) {
-  return {dims, memory::data_type::f32, tag};
-}
-
 Tag Layout(std::string_view name) {
   if (name == "blocked") {
     const auto avx512 = static_cast<unsigned>(dnnl::cpu_isa::avx512_core);
@@ -40,38 +36,45 @@ Tag Layout(std::string_view name) {
 }
 
 Layer* Create(const Request& r) {
+  const auto describe = [&](const memory::dims& dims, Tag tag) {
+    return memory::desc(dims, static_cast<memory::data_type>(r.type), tag);
+  };
   const std::string_view name = r.primitive;
   const bool matrix = name == "matmul" || name == "inner_product";
   const int rank = matrix ? 2 : 4;
   const memory::dims input(r.input, r.input + rank), output(r.output, r.output + rank);
   const memory::dims kernel(r.kernel, r.kernel + 2), stride(2, r.stride), gaps(2, r.dilation - 1);
   const memory::dims before(r.padding, r.padding + 2), after(r.padding + 2, r.padding + 4);
-  const auto x = Describe(input, Layout(r.layout)), y = Describe(output, Layout(r.layout));
+  const auto x = describe(input, Layout(r.layout)), y = describe(output, Layout(r.layout));
   const auto inference = dnnl::prop_kind::forward_inference;
   const int64_t k = input[1] / r.groups, n = output[1] / r.groups;
 
-  memory::desc weights, bias = Describe({output[1]}, Tag::a);
-  const auto any_weights = [&] { return Describe(weights.get_dims(), Tag::any); };
+  memory::desc weights, bias = describe({output[1]}, Tag::a);
+  const auto any_weights = [&] { return describe(weights.get_dims(), Tag::any); };
   dnnl::primitive_desc chosen;
   if (name == "convolution") {
-    weights = r.groups == 1 ? Describe({n, k, kernel[0], kernel[1]}, Tag::ohwi)
-                            : Describe({r.groups, n, k, kernel[0], kernel[1]}, Tag::gohwi);
+    weights = r.groups == 1 ? describe({n, k, kernel[0], kernel[1]}, Tag::ohwi)
+                            : describe({r.groups, n, k, kernel[0], kernel[1]}, Tag::gohwi);
     chosen = dnnl::convolution_forward::primitive_desc(
         engine, inference, dnnl::algorithm::convolution_direct, x, any_weights(), bias, y, stride,
         gaps, before, after);
   } else if (name == "inner_product") {
-    weights = Describe({n, k}, Tag::ab);
+    weights = describe({n, k}, Tag::ab);
     chosen =
         dnnl::inner_product_forward::primitive_desc(engine, inference, x, any_weights(), bias, y);
   } else if (name == "matmul") {
-    weights = Describe({k, n}, Tag::ba);
-    bias = Describe({1, n}, Tag::ab);
+    weights = describe({k, n}, Tag::ba);
+    bias = describe({1, n}, Tag::ab);
     chosen = dnnl::matmul::primitive_desc(engine, x, any_weights(), bias, y);
-  } else if (name == "reduction") {
-    chosen = dnnl::reduction::primitive_desc(engine, dnnl::algorithm::reduction_mean, x, y, 0, 0);
+  } else if (!name.ends_with("pool")) {
+    using enum dnnl::algorithm;
+    const auto kind = name == "mean"  ? reduction_mean
+                      : name == "max" ? reduction_max
+                                      : reduction_min;
+    chosen = dnnl::reduction::primitive_desc(engine, kind, x, y, 0, 0);
   } else {
     const auto kind = name == "max_pool" ? dnnl::algorithm::pooling_max
-                                         : dnnl::algorithm::pooling_avg_include_padding;
+                                         : dnnl::algorithm::pooling_avg_exclude_padding;
     chosen = dnnl::pooling_forward::primitive_desc(engine, inference, kind, x, y, stride, kernel,
                                                    gaps, before, after);
   }
@@ -81,14 +84,14 @@ Layer* Create(const Request& r) {
   const Tag plain = matrix ? Tag::ab : Tag::nhwc;
   auto* layer = new Layer{dnnl::primitive(chosen),
                           {{DNNL_ARG_DST, memory(chosen.dst_desc(), engine)}},
-                          memory(Describe(output, plain), engine, r.y)};
-  const auto pack = [&](int argument, const memory::desc& given, float* data) {
+                          memory(describe(output, plain), engine, r.y)};
+  const auto pack = [&](int argument, const memory::desc& given, void* data) {
     memory source(given, engine, data);
     memory packed(chosen.query_md(dnnl::query::exec_arg_md, argument), engine);
     dnnl::reorder(source, packed).execute(stream, source, packed);
     layer->arguments[argument] = packed;
   };
-  pack(DNNL_ARG_SRC, Describe(input, plain), r.x);
+  pack(DNNL_ARG_SRC, describe(input, plain), r.x);
   if (!weights.is_zero()) {
     pack(DNNL_ARG_WEIGHTS, weights, r.weights);
     pack(DNNL_ARG_BIAS, bias, r.bias);
@@ -111,11 +114,25 @@ Layer* create(const Request* request) {
   }
 }
 
+// `strides` has those of x, then those of y.
+Layer* create_reorder(int rank, int type, const int64_t* dims, const int64_t* strides, void* x,
+                      void* y) {
+  const auto tensor = [&](const int64_t* steps, void* data) {
+    return memory({{dims, dims + rank},
+                   static_cast<memory::data_type>(type),
+                   memory::dims(steps, steps + rank)},
+                  engine, data);
+  };
+  const memory from = tensor(strides, x), to = tensor(strides + rank, y);
+  return new Layer{dnnl::reorder(from, to), {{DNNL_ARG_SRC, from}, {DNNL_ARG_DST, to}}, to};
+}
+
 void run(Layer* layer) { layer->primitive.execute(stream, layer->arguments); }
 
 void store_output(Layer* layer) {
   memory& packed = layer->arguments[DNNL_ARG_DST];
-  dnnl::reorder(packed, layer->result).execute(stream, packed, layer->result);
+  if (packed != layer->result)
+    dnnl::reorder(packed, layer->result).execute(stream, packed, layer->result);
 }
 
 void destroy(Layer* layer) { delete layer; }

@@ -6,9 +6,9 @@ from typing import Any
 import onnx
 import onnxruntime as ort
 
-from ..operators import Array, Problem, aligned, channels_first, channels_last
+from ..operators import Array, Problem, aligned, channels_last
 from . import Runner
-from .onnx_model import build_model, tensor
+from .onnx_model import build_model, is_planar, model_input, tensor
 
 VERSION = ort.__version__
 
@@ -25,7 +25,7 @@ def load(model: bytes, threads: int = 1, save_as: str = "") -> Any:
 def subgraph(model: onnx.ModelProto, nodes: list[onnx.NodeProto], x: Array) -> bytes:
     """Returns a model of consecutive nodes alone, with input x."""
     constants = [c for c in model.graph.initializer if any(c.name in n.input for n in nodes)]
-    ends = [tensor(nodes[0].input[0], x.shape)], [tensor(nodes[-1].output[0])]
+    ends = [tensor(nodes[0].input[0], x)], [tensor(nodes[-1].output[0], x, shaped=False)]
     graph = onnx.helper.make_graph(nodes, "part", *ends, constants)
     part = onnx.helper.make_model(
         graph, opset_imports=model.opset_import, ir_version=model.ir_version
@@ -45,16 +45,14 @@ def prepare(problem: Problem, threads: int) -> list[Runner]:
         return x
 
     nodes = [node for node in model.graph.node if not node.op_type.startswith("Reorder")]
-    x = aligned(convert("ReorderInput", channels_first(problem.x)))
+    x = aligned(convert("ReorderInput", model_input(problem)))
     session = load(subgraph(model, nodes, x), threads)
     y = aligned(session.run(None, {nodes[0].input[0]: x})[0])
     binding = session.io_binding()
     binding.bind_cpu_input(nodes[0].input[0], x)
     binding.bind_output(nodes[-1].output[0], "cpu", 0, y.dtype, y.shape, y.ctypes.data)
-    return [
-        Runner(
-            "optimised",
-            lambda: session.run_with_iobinding(binding),
-            lambda: channels_last(convert("ReorderOutput", y)),
-        )
-    ]
+
+    def output() -> Array:
+        return channels_last(convert("ReorderOutput", y)) if is_planar(problem) else y
+
+    return [Runner("optimised", lambda: session.run_with_iobinding(binding), output)]

@@ -8,9 +8,9 @@ sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
 import openvino as ov
 
-from ..operators import Mean, Problem, channels_first, channels_last
+from ..operators import Move, Problem, Reduce, channels_last
 from . import Runner
-from .onnx_model import build_model
+from .onnx_model import build_model, is_planar, model_input
 
 VERSION = ov.__version__.split("-")[0]
 CORE = ov.Core()
@@ -33,7 +33,7 @@ def runner(problem: Problem, threads: int, nhwc: bool) -> Runner:
         model = steps.build()
     compiled = CORE.compile_model(model, "CPU", CONFIG | {"INFERENCE_NUM_THREADS": threads})
     request = compiled.create_infer_request()
-    request.get_input_tensor().data[...] = problem.x if nhwc else channels_first(problem.x)
+    request.get_input_tensor().data[...] = problem.x if nhwc else model_input(problem)
 
     def profiled() -> float:
         nodes = [n for n in request.profiling_info if n.node_type not in ("Reorder", "Transpose")]
@@ -43,12 +43,13 @@ def runner(problem: Problem, threads: int, nhwc: bool) -> Runner:
     return Runner(
         "nhwc" if nhwc else "nchw",
         lambda: request.infer(share_outputs=True),
-        lambda: y.data if nhwc else channels_last(y.data),
-        profiled=profiled,
+        lambda: channels_last(y.data) if is_planar(problem) and not nhwc else y.data,
+        profiled=(lambda: math.inf) if isinstance(problem.op, Move) else profiled,
     )
 
 
 def prepare(problem: Problem, threads: int) -> list[Runner]:
     # Other layers choose their layout themselves, but a mean follows that of its input.
-    layouts = [True, False] if isinstance(problem.op, Mean) else [problem.x.ndim == 4]
+    planar = is_planar(problem)
+    layouts = [True, False] if planar and isinstance(problem.op, Reduce) else [planar]
     return [runner(problem, threads, nhwc) for nhwc in layouts]

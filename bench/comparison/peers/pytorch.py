@@ -7,11 +7,13 @@ import numpy as np
 import torch
 
 from ..operators import (
+    Array,
     Conv,
     FullyConnected,
-    MaxPool,
-    Mean,
+    Move,
+    Pool,
     Problem,
+    Reduce,
     Window,
     channels_last,
 )
@@ -21,23 +23,44 @@ VERSION = str(torch.__version__)
 torch.set_grad_enabled(False)
 
 
-def layers(problem: Problem) -> dict[str, Callable[[], torch.Tensor]]:
-    op, data = problem.op, problem.x
-    if isinstance(op, Window):
-        # PyTorch pads both sides alike, so the odd row and column are added beforehand.
-        top, left, bottom, right = op.padding
-        extra = (0, 0), (0, bottom - top), (0, right - left), (0, 0)
-        data = np.pad(data, extra, constant_values=-np.inf if isinstance(op, MaxPool) else 0)
-    x, weights, bias = (torch.tensor(a) for a in (data, problem.weights, problem.bias))
-    if x.ndim == 4:
-        x = x.permute(0, 3, 1, 2)
+Layers = dict[str, Callable[[], torch.Tensor]]
+
+
+def quantized(x: torch.Tensor) -> torch.Tensor:
+    return x if x.is_floating_point() else torch._make_per_tensor_quantized_tensor(x, 1.0, 0)
+
+
+def window_layers(problem: Problem, op: Window) -> Layers:
+    # PyTorch pads both sides alike, so the odd row and column are added beforehand. An average
+    # would count those, and takes them from ceil_mode instead.
+    top, left, bottom, right = op.padding
+    average = isinstance(op, Pool) and op.average
+    extra = (0, 0), (0, bottom - top), (0, right - left), (0, 0)
+    least = problem.x.min() if isinstance(op, Pool) else 0
+    data = problem.x if average else np.pad(problem.x, extra, constant_values=least)
+    x = quantized(torch.tensor(data)).permute(0, 3, 1, 2)
+    if not isinstance(op, Conv):
+        window = x, op.kernel, op.stride, (top, left)
+        if average:
+            return {
+                "nhwc": partial(
+                    torch.nn.functional.avg_pool2d, *window, bottom + right > top + left, False
+                )
+            }
+        return {"nhwc": partial(torch.max_pool2d, *window)}
+    steps = [top, left], [op.stride] * 2, [op.dilation] * 2, op.groups
+    weights = torch.tensor(problem.weights).permute(0, 3, 1, 2)
+    packed = torch.ops.mkldnn._reorder_convolution_weight(weights, *steps, x.shape)
+    conv = torch.ops.mkldnn._convolution_pointwise.default
+    return {"nhwc": partial(conv, x, packed, torch.tensor(problem.bias), *steps, "none", [], "")}
+
+
+def layers(problem: Problem) -> Layers:
+    op = problem.op
+    x, weights, bias = (torch.tensor(a) for a in (problem.x, problem.weights, problem.bias))
     match op:
-        case Conv():
-            window = [top, left], [op.stride] * 2, [op.dilation] * 2, op.groups
-            reorder = torch.ops.mkldnn._reorder_convolution_weight
-            packed = reorder(weights.permute(0, 3, 1, 2), *window, x.shape)
-            conv = torch.ops.mkldnn._convolution_pointwise.default
-            return {"nhwc": partial(conv, x, packed, bias, *window, "none", [], "")}
+        case Window():
+            return window_layers(problem, op)
         case FullyConnected():
             packed = torch.ops.mkl._mkl_reorder_linear_weight(weights, len(x))
             linear = torch.ops.mkl._mkl_linear.default
@@ -45,19 +68,22 @@ def layers(problem: Problem) -> dict[str, Callable[[], torch.Tensor]]:
                 "plain": partial(torch.nn.functional.linear, x, weights, bias),
                 "packed": partial(linear, x, packed, weights, bias, len(x)),
             }
-        case MaxPool():
-            return {"nhwc": partial(torch.max_pool2d, x, op.kernel, op.stride, (top, left))}
-        case Mean():
-            return {
-                "nhwc": partial(torch.mean, x, (2, 3)),
-                "nchw": partial(torch.mean, x.contiguous(), (2, 3)),
-            }
+        case Reduce(kind="mean"):
+            return {"plain": partial(torch.mean, quantized(x), op.axes)}
+        case Reduce():
+            return {"plain": partial(getattr(torch, f"a{op.kind}"), x, op.axes)}
+        case Move():
+            view = torch.tensor(op.viewed(problem.x)).permute(op.view()[1])
+            return {"plain": partial(torch.empty(view.shape, dtype=view.dtype).copy_, view)}
+    raise NotImplementedError
 
 
 def prepare(problem: Problem, _threads: int) -> list[Runner]:
     """OMP_NUM_THREADS sets the thread count."""
 
-    def runner(name: str, run: Callable[[], torch.Tensor]) -> Runner:
-        return Runner(name, run, lambda: channels_last(run().numpy()))
+    def output(run: Callable[[], torch.Tensor]) -> Array:
+        y = run()
+        array: Array = (y.int_repr() if y.is_quantized else y).numpy()
+        return channels_last(array) if isinstance(problem.op, Window) else array
 
-    return [runner(*layer) for layer in layers(problem).items()]
+    return [Runner(name, run, partial(output, run)) for name, run in layers(problem).items()]

@@ -1,18 +1,27 @@
 """Tilewright, through its Python package."""
 
-import importlib.metadata
-
 import numpy as np
 import tilewright as tw
 
-from ..operators import Conv, FullyConnected, MaxPool, Mean, Problem, aligned
+from ..operators import (
+    Conv,
+    DepthToSpace,
+    FullyConnected,
+    Pack,
+    Pool,
+    Problem,
+    Reduce,
+    Transpose,
+    aligned,
+)
 from . import Plan, Runner
 
-VERSION = getattr(tw, "__version__", None) or importlib.metadata.version("tilewright")
+VERSION = tw.__version__
 ISA = tw.isa()
 
 
 def prepare(problem: Problem, threads: int, algorithm: str = "auto") -> list[Runner]:
+    layer: tw.Operator
     match op := problem.op:
         case Conv():
             layer = tw.Conv2d(
@@ -27,15 +36,23 @@ def prepare(problem: Problem, threads: int, algorithm: str = "auto") -> list[Run
             )
         case FullyConnected():
             layer = tw.FullyConnected(problem.weights, problem.bias)
-        case MaxPool():
-            layer = tw.MaxPool2d(op.kernel, stride=op.stride, padding=op.padding)
-        case Mean():
-            layer = tw.Reduce("mean", axes=(1, 2))
-    x, y = aligned(problem.x), aligned(np.zeros(op.output_shape, np.float32))
+        case Pool():
+            pool = tw.AvgPool2d if op.average else tw.MaxPool2d
+            layer = pool(op.kernel, stride=op.stride, padding=op.padding)
+        case Reduce():
+            layer = tw.Reduce(op.kind, op.axes, keep_dims=True)
+        case Transpose():
+            layer = tw.Transpose(op.perm)
+        case DepthToSpace():
+            layer = tw.DepthToSpace(op.block, order=op.order, input_layout=op.layout)
+        case Pack():
+            flags = {"transpose": op.k0 > 1, "source_transposed": op.source_transposed}
+            layer = tw.PackRhs(op.n0, op.k0, op.h0, interleave=op.k0 == 1, **flags)
+    x, y = aligned(problem.x), aligned(np.zeros(op.output_shape, op.dtype))
     plan = layer.plan(x, threads=threads)
     return [
         Runner(
-            algorithm,
+            "nhwc",
             lambda: layer(x, out=y, threads=threads),
             lambda: y,
             scope=tw.burst,

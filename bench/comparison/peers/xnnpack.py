@@ -9,7 +9,7 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 from numpy.typing import NDArray
 
-from ..operators import Conv, FullyConnected, MaxPool, Mean, Problem, Window
+from ..operators import Array, Conv, FullyConnected, Move, Pool, Problem, Reduce, Window
 from . import Runner
 
 VERSION = f"LiteRT {importlib.metadata.version('ai-edge-litert')}"
@@ -33,17 +33,28 @@ def describe(problem: Problem) -> tuple[str, str, dict[str, int], list[NDArray[A
             return "DEPTHWISE_CONV_2D", "DepthwiseConv2DOptions", fields, constants
         case FullyConnected():
             return "FULLY_CONNECTED", "FullyConnectedOptions", {}, [problem.weights, problem.bias]
-        case MaxPool():
+        case Pool():
             fields = {"filterHeight": op.kernel[0], "filterWidth": op.kernel[1]}
-            return "MAX_POOL_2D", "Pool2DOptions", fields | window_options(op), []
-        case Mean():
-            return "MEAN", "ReducerOptions", {}, [np.array([1, 2], np.int32)]
+            name = "AVERAGE_POOL_2D" if op.average else "MAX_POOL_2D"
+            return name, "Pool2DOptions", fields | window_options(op), []
+        case Reduce():
+            name = "MEAN" if op.kind == "mean" else f"REDUCE_{op.kind.upper()}"
+            return name, "ReducerOptions", {"keepDims": True}, [np.array(op.axes, np.int32)]
+        case Move():
+            return "TRANSPOSE", "TransposeOptions", {}, [np.array(op.view()[1], np.int32)]
+    raise NotImplementedError
 
 
-def build_model(problem: Problem) -> bytes:
+def build_model(problem: Problem, x: Array) -> bytes:
     name, options, fields, constants = describe(problem)
     code = getattr(schema.BuiltinOperator, name)
-    tensors = [schema.TensorT(shape=s) for s in (problem.x.shape, problem.op.output_shape)]
+    op = problem.op
+    output_shape = x.transpose(op.view()[1]).shape if isinstance(op, Move) else op.output_shape
+    codes = (
+        schema.QuantizationParametersT(scale=[1.0], zeroPoint=[0]) if x.dtype.kind != "f" else None
+    )
+    element = getattr(schema.TensorType, op.dtype.upper())
+    tensors = [schema.TensorT(s, element, quantization=codes) for s in (x.shape, output_shape)]
     buffers = [schema.BufferT()]
     for constant in constants:
         element = getattr(schema.TensorType, constant.dtype.name.upper())
@@ -67,9 +78,11 @@ def build_model(problem: Problem) -> bytes:
 
 
 def prepare(problem: Problem, threads: int) -> list[Runner]:
-    interpreter = Interpreter(model_content=build_model(problem), num_threads=threads)
+    x = problem.op.viewed(problem.x) if isinstance(problem.op, Move) else problem.x
+    interpreter = Interpreter(model_content=build_model(problem, x), num_threads=threads)
     interpreter.allocate_tensors()
-    if interpreter._get_ops_details()[-1]["op_name"] != "DELEGATE":
+    # LiteRT's own kernels may stand in, except where this peer counts as a direct convolution.
+    if problem.weights.size and interpreter._get_ops_details()[-1]["op_name"] != "DELEGATE":
         raise NotImplementedError("LiteRT did not hand the layer to XNNPACK")
-    interpreter.set_tensor(0, problem.x)
+    interpreter.set_tensor(0, x)
     return [Runner("nhwc", interpreter.invoke, lambda: interpreter.get_tensor(1))]

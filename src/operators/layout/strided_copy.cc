@@ -1,7 +1,6 @@
 #include "src/operators/layout/strided_copy.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 #include <span>
 #include <utility>
@@ -10,10 +9,7 @@
 #include "src/runtime/memory.h"
 
 namespace tw {
-double knob(const char* name, double otherwise) {
-  const char* v = getenv(name);
-  return v ? atof(v) : otherwise;
-}
+
 namespace {
 
 // What a block reads or writes in one place, where it has the choice, and in all.
@@ -76,6 +72,20 @@ size_t write_recipe(std::span<const size_t> sources, PieceRecipe& recipe) {
 
 }  // namespace
 
+StridedCopy::Shuffle::Shuffle(std::vector<size_t> sources, size_t unit_stride)
+    : step_units(std::max<size_t>(kPiece / sources.size(), 1)) {
+  reach = std::ranges::max(sources) + kPiece;
+  extend(sources, step_units, unit_stride);
+  const size_t size = std::min(sources.size(), kPiece);
+  exact_units = divide_up(kPiece - 1, unit_stride);
+  recipes.resize(divide_up(sources.size(), kPiece));
+  for (size_t i = 0; i < recipes.size(); ++i) {
+    recipes[i].dst = std::min(i * kPiece, sources.size() - size);
+    windows = std::max(windows,
+                       write_recipe(std::span(sources).subspan(recipes[i].dst, size), recipes[i]));
+  }
+}
+
 CopySpec CopySpec::reversed() const {
   CopySpec result = {element, loops, dst, src, dense_source};
   for (Loop& loop : result.loops) std::swap(loop.src, loop.dst);
@@ -85,6 +95,11 @@ CopySpec CopySpec::reversed() const {
 StridedCopy::StridedCopy(CopySpec spec) : src_(spec.src), dst_(spec.dst) {
   std::vector<Loop>& loops = spec.loops;
   const size_t element = simplify(loops, spec.element);
+  size_t extent = element;
+  for (const Loop& loop : loops) extent += (loop.length - 1) * loop.src;
+  if (spec.dense_source) readable_end_ = src_ + extent;
+  // From memory, many streams are more than the hardware can prefetch.
+  if (extent > 8 * machine().l2_bytes) ahead_ = 2 * kCacheLine;
   if (element >= kPiece || !(try_zip(loops, element, false) || try_zip(loops, element, true) ||
                              try_shuffle(loops, element, spec.dense_source))) {
     use_runs(loops, element);
@@ -103,13 +118,8 @@ StridedCopy::StridedCopy(CopySpec spec) : src_(spec.src), dst_(spec.dst) {
     if (block < loop.length)
       outer_.push_back({{divide_up(loop.length, block), block * loop.src, block * loop.dst}, i});
   }
-  if (knob("K_ORD", 0) == 1)
-    std::ranges::stable_sort(outer_, {}, [](const Outer& outer) { return outer.loop.dst; });
-  else if (knob("K_ORD", 0) == 2)
-    std::ranges::stable_sort(outer_, {}, [](const Outer& outer) { return outer.loop.src; });
-  else
-    std::ranges::stable_sort(outer_, {},
-                             [](const Outer& outer) { return nearer_stride(outer.loop); });
+  std::ranges::stable_sort(outer_, {},
+                           [](const Outer& outer) { return nearer_stride(outer.loop); });
   for (const Outer& outer : outer_) blocks_ *= outer.loop.length;
 }
 
@@ -123,7 +133,9 @@ bool StridedCopy::try_zip(std::vector<Loop>& all_loops, size_t element, bool unz
                             first = take(loops, item_side, element);
   if (!items || !first || kPiece % element != 0) return false;
 
-  const size_t in_piece = kPiece / element, most = knob("K_ST", 128) / element;
+  // Long rows of items are best written, but streams a power of two apart share a few cache sets.
+  const bool crowded = *first.*stream_side % 1024 == 0;
+  const size_t in_piece = kPiece / element, most = (crowded ? 256 : 1024) / element;
   Inner streams = {*first, first->length};
   // The last block may not be left with less than a piece.
   if (first->length > 2 * most) streams.block = most;
@@ -141,17 +153,20 @@ bool StridedCopy::try_zip(std::vector<Loop>& all_loops, size_t element, bool unz
 
   const size_t count = offsets.size();
   const bool dense_items = *items.*item_side == count * element;
-  if (count < in_piece && (!dense_items || (count == 3 && in_piece > 4))) return false;
-  const size_t ways = count < in_piece && std::has_single_bit(count) ? count : in_piece;
-  const size_t spare = count < ways ? kPiece : 0;
-  zip_ = find_kernel<ZipKernel>([&](const ZipKernel& k) {
-    return k.unzips == unzip && k.element == element && k.ways == ways &&
-           k.width + spare <= items->length * element;
-  });
+  const auto with_ways = [&](size_t ways, size_t spare) {
+    return find_kernel<ZipKernel>([&](const ZipKernel& k) {
+      return k.unzips == unzip && k.element == element && k.ways == ways &&
+             k.width + spare <= items->length * element;
+    });
+  };
+  if (dense_items) zip_ = with_ways(count, 0);
+  if (zip_ == nullptr && count >= in_piece) zip_ = with_ways(in_piece, 0);
+  if (zip_ == nullptr && dense_items && count > 2) zip_ = with_ways(in_piece, kPiece);
   if (zip_ == nullptr) return false;
   const size_t item_bytes = std::min(*items.*item_side, size_t{256});
-  const size_t block = round_up(
-      std::max<size_t>(knob("K_IT", 512) / element, kBlockBytes / 2 / item_bytes), zip_->width);
+  const size_t block =
+      round_up(std::max<size_t>((crowded ? 2048 : 512) / element, kBlockBytes / 2 / item_bytes),
+               zip_->width);
   inner_[0] = streams;
   inner_[1] = {*items, round_up(Split::at_most(items->length, block).largest(), zip_->width)};
   inner_[1].block = std::min(inner_[1].block, items->length);
@@ -177,28 +192,17 @@ bool StridedCopy::try_shuffle(std::vector<Loop>& all_loops, size_t element, bool
   if (kernel == nullptr || !units || !(dense_source || units->src == element)) return false;
 
   const size_t unit = sources.size();
-  step_units_ = std::max<size_t>(kPiece / unit, 1);
-  exact_units_ =
-      divide_up(kPiece - 1, std::min(units->src, step_units_ * unit < kPiece ? unit : kPiece));
-  if (units->length < 2 * (step_units_ + exact_units_)) return false;
-  std::vector<size_t> step = sources;
-  extend(step, step_units_, units->src);
-  const size_t size = std::min(step.size(), kPiece);
-  std::vector<PieceRecipe> recipes(divide_up(step.size(), kPiece));
-  for (size_t i = 0; i < recipes.size(); ++i) {
-    recipes[i].dst = std::min(i * kPiece, step.size() - size);
-    windows_ =
-        std::max(windows_, write_recipe(std::span(step).subspan(recipes[i].dst, size), recipes[i]));
-  }
-  if (windows_ > kMaxWindows) return false;
+  Shuffle shuffle(sources, units->src);
+  const size_t least_units = shuffle.step_units + shuffle.exact_units;
+  if (shuffle.windows > kMaxWindows || units->length < 2 * least_units) return false;
 
   shuffle_ = kernel;
   inner_[0] = {{unit}, unit};
   const size_t block =
-      std::max<size_t>(kSpanBytes / std::max(units->src, unit), 16 * (step_units_ + exact_units_));
+      std::max<size_t>(2 * kSpanBytes / std::max(units->src, unit), 16 * least_units);
   inner_[1] = {*units, Split::at_most(units->length, block).largest()};
   offsets_ = std::move(sources);
-  recipes_ = std::move(recipes);
+  steps_ = std::move(shuffle);
   all_loops = std::move(loops);
   return true;
 }
@@ -212,7 +216,7 @@ void StridedCopy::use_runs(std::vector<Loop>& loops, size_t element) {
   while (chosen->length * element < 2 * kCacheLine && chosen->length < 8 &&
          chosen + 1 != loops.end())
     ++chosen;
-  const size_t least = std::max<size_t>(std::min<size_t>(knob("K_RUN", 1024) / element, 64), 1);
+  const size_t least = std::max<size_t>(std::min<size_t>(1024 / element, 64), 1);
   const size_t block = std::max(kSpanBytes / std::max(chosen->src, chosen->dst), least);
   inner_[1] = {*chosen, Split::at_most(chosen->length, block).largest()};
   loops.erase(chosen);
@@ -222,13 +226,17 @@ const char* StridedCopy::kernel() const {
   return zip_ != nullptr ? zip_->name : shuffle_ != nullptr ? shuffle_->name : runs_->name;
 }
 
-void StridedCopy::run_block(const void* src, void* dst, const std::array<Loop, 3>& loops) const {
+void StridedCopy::run_block(const void* src, void* dst, const std::array<Loop, 3>& loops,
+                            size_t readable) const {
   if (zip_ != nullptr) {
     zip_->run({src, dst, offsets_.data(), loops[0].length,
-               zip_->unzips ? loops[1].src : loops[1].dst, loops[1].length, loops[2]});
+               zip_->unzips ? loops[1].src : loops[1].dst, loops[1].length, loops[2], ahead_});
   } else if (shuffle_ != nullptr) {
-    shuffle_->run({src, dst, loops[1], loops[2], step_units_, exact_units_, recipes_.data(),
-                   recipes_.size(), windows_, offsets_.data()});
+    const size_t reach =
+        (loops[1].length - 1) * loops[1].src + (loops[2].length - 1) * loops[2].src + steps_.reach;
+    shuffle_->run({src, dst, loops[1], loops[2], steps_.step_units,
+                   reach <= readable ? 0 : steps_.exact_units, steps_.recipes.data(),
+                   steps_.recipes.size(), steps_.windows, offsets_.data()});
   } else {
     runs_->run(src, dst, loops[0].length, loops[1], loops[2]);
   }
@@ -249,7 +257,8 @@ void StridedCopy::run(const void* src, void* dst, Range blocks) const {
             std::min(inner_[*k].block, loops[*k].length - index[i] * inner_[*k].block);
       }
     }
-    run_block(advance(src, from), advance(dst, to), loops);
+    run_block(advance(src, from), advance(dst, to), loops,
+              readable_end_ - std::min(from, readable_end_));
     for (size_t i = 0; i < outer_.size() && ++index[i] == outer_[i].loop.length; ++i) index[i] = 0;
   }
 }

@@ -40,12 +40,24 @@ class StridedCopy {
     std::optional<size_t> inner = std::nullopt;  // the one whose blocks it counts
   };
 
+  struct Shuffle {
+    Shuffle() = default;
+    // Each byte of a unit comes from one of the sources. A step is as many units as fit in a piece.
+    Shuffle(std::vector<size_t> sources, size_t unit_stride);
+
+    std::vector<PieceRecipe> recipes;
+    size_t step_units = 0, exact_units = 0, windows = 0;
+    size_t reach = 0;  // how far past the start of its last unit a step may read
+  };
+
   bool try_zip(std::vector<Loop>& loops, size_t element, bool unzip);
   bool try_shuffle(std::vector<Loop>& loops, size_t element, bool dense_source);
   void use_runs(std::vector<Loop>& loops, size_t element);
-  void run_block(const void* src, void* dst, const std::array<Loop, 3>& loops) const;
+  void run_block(const void* src, void* dst, const std::array<Loop, 3>& loops,
+                 size_t readable) const;
 
   size_t src_, dst_;
+  size_t readable_end_ = 0;     // of a dense source
   std::array<Inner, 3> inner_;  // bytes, streams or a unit; then runs, items or units; then repeats
   std::vector<Outer> outer_;    // innermost first
   size_t blocks_ = 1;
@@ -54,8 +66,8 @@ class StridedCopy {
   const ZipKernel* zip_ = nullptr;
   const ShuffleKernel* shuffle_ = nullptr;
   std::vector<size_t> offsets_;  // of the streams, or of a unit's bytes
-  std::vector<PieceRecipe> recipes_;
-  size_t windows_ = 0, step_units_ = 0, exact_units_ = 0;
+  size_t ahead_ = 0;
+  Shuffle steps_;
 };
 
 }  // namespace tw

@@ -37,10 +37,10 @@ class PoolPlan final : public Plan {
         work_(working_type(p_.reduction, p_.type)),
         finisher_(p_.rule, p_.type),
         interior_(p_.w.interior()),
-        whole_(*find_combiner(p_.reduction, p_.type, p_.type)),
+        whole_(for_outputs(*find_combiner(p_.reduction, p_.type, p_.type))),
         first_(*find_combiner(p_.reduction, p_.type, work_)),
         middle_(*find_combiner(p_.reduction, work_, work_)),
-        last_(*find_combiner(p_.reduction, work_, p_.type)),
+        last_(for_outputs(*find_combiner(p_.reduction, work_, p_.type))),
         requantize_(p_.reduction == Reduction::max && is_code(p_.type) && p_.rule.requantizes()
                         ? find_combiner(Reduction::sum, p_.type, p_.type)
                         : nullptr) {
@@ -89,6 +89,10 @@ class PoolPlan final : public Plan {
   }
 
  private:
+  const CombineKernel& for_outputs(const CombineKernel& pass) const {
+    return p_.w.stride > 1 ? narrowest(pass, p_.channels()) : pass;
+  }
+
   size_t reach(size_t outputs) const { return (outputs - 1) * p_.w.stride + p_.w.extent(); }
 
   // Lines should stay in L1, and a scan's rows in L2. Wide windows get strips that are wider still,
@@ -99,11 +103,11 @@ class PoolPlan final : public Plan {
     const size_t scanned = scans_rows_ ? std::min(h.kernel, h.input) : 0;
     const size_t line_bytes =
         std::clamp<size_t>(machine().l2_bytes / 4 / (scanned + 1), 1024, machine().l1_bytes / 2);
-    const size_t least = std::min(w.output, std::max<size_t>(8 * w.extent() / w.stride, 8));
+    const size_t least = std::min(w.output, std::max<size_t>(2 * w.extent() / w.stride, 8));
     const bool overlaps = w.extent() > w.stride;
     const size_t fitting =
         round_up(line_bytes / size / reach(overlaps ? least : 1) + 1, kMaxVectorBytes);
-    chunk_ = one_pass_ || channels <= 4 * fitting ? channels : fitting;
+    chunk_ = one_pass_ || channels <= 8 * fitting ? channels : fitting;
     chunks_ = divide_up(channels, chunk_);
     const size_t strip =
         one_pass_ ? 4096 : std::max(line_bytes / size / chunk_ / w.stride, overlaps ? least : 1);

@@ -41,6 +41,16 @@ const CombineKernel* find_combiner(Reduction reduction, Type src, Type dst, bool
   });
 }
 
+const CombineKernel& narrowest(const CombineKernel& kernel, size_t columns) {
+  const bool converts =
+      kernel.src != kernel.dst || kernel.src != working_type(kernel.reduction, kernel.src);
+  const auto* narrow = find_kernel<CombineKernel>([&](const CombineKernel& k) {
+    return k.reduction == kernel.reduction && k.src == kernel.src && k.dst == kernel.dst &&
+           k.width >= columns && k.width < 2 * std::max<size_t>(columns, 16 / size_of(k.src));
+  });
+  return converts || narrow == nullptr ? kernel : *narrow;
+}
+
 // Taps are in ascending order, and lines are written in order, so that each overwrites what the one
 // before it spilled.
 void combine_narrow(const CombineKernel& kernel, CombineArgs args, Slack slack) {

@@ -15,6 +15,9 @@ constexpr size_t size_of(Type type) { return is_code(type) ? 1 : type == Type::f
 // Null if there is none.
 const CombineKernel* find_combiner(Reduction reduction, Type src, Type dst, bool finishes = true);
 
+// Lines of a few floats or bytes are cheaper in the narrowest vector that holds them.
+const CombineKernel& narrowest(const CombineKernel& kernel, size_t columns);
+
 // The type that unfinished results have.
 constexpr Type working_type(Reduction reduction, Type type) {
   return reduction != Reduction::sum && is_code(type) ? type : Type::f32;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <functional>
 
 #include "src/dispatch/machine.h"
 #include "src/operators/reduce/tiling.h"
@@ -18,6 +19,17 @@ Reduction reduction_of(tw_reduction kind) {
   return kind == TW_REDUCE_MIN   ? Reduction::min
          : kind == TW_REDUCE_MAX ? Reduction::max
                                  : Reduction::sum;
+}
+
+constexpr size_t kPrefetchBytes = 384;
+
+// Rows that are read in pieces prefetch the next line's pieces, if those are inside the input.
+size_t prefetch_distance(const CombineArgs& args, const void* end) {
+  const void* last =
+      advance(args.src, args.lines * args.src_stride + args.taps[args.tap_count - 1]);
+  return args.lines > 1 && args.src_stride > kPrefetchBytes && std::less()(last, end)
+             ? args.src_stride
+             : kPrefetchBytes;
 }
 
 // The kernels for values of one type.
@@ -70,7 +82,8 @@ class ReducePlan final : public Plan {
         floats_(reduction_, Type::f32, type_, true),
         totals_(*find_kernel<TotalsKernel>(
             [&](const TotalsKernel& k) { return k.reduction == reduction_; })),
-        tiling_(tensors.input, kept, input_.taps(), input_.rows.max_length),
+        tiling_(tensors.input, kept, input_.taps(), input_.rows.max_length,
+                kTileFloats * sizeof(float) / size_of(input_.fold.dst)),
         input_bytes_(span_bytes(tensors.input)),
         dense_input_(input_bytes_ == element_count(tensors.input) * size_of(type_)),
         tile_outputs_(round_up(tiling_.tile_lines * tiling_.tile_columns, kMaxLanes)),
@@ -172,6 +185,7 @@ class ReducePlan final : public Plan {
     const auto run_pass = [&](size_t tap_count, size_t tap_stride, CombineArgs args) {
       for (size_t t = 0; t < tap_count; ++t) taps[t] = t * tap_stride;
       args.tap_count = tap_count;
+      if (in.kernels == &input_ && prefetches_) args.ahead = prefetch_distance(args, in.end);
       combine(pass, args, slack);
     };
     if (in.rows <= pass.max_taps) {
@@ -230,7 +244,8 @@ class ReducePlan final : public Plan {
         values.line_stride = length * size_of(values.kernels->rows.src);
       }
       float* dst = other_buffer(values.data, scratch);
-      values.kernels->rows.run({values.data, tile.lines, length, values.line_stride, dst});
+      values.kernels->rows.run({values.data, tile.lines, length, values.line_stride, dst,
+                                prefetches_ ? 2 * kPrefetchBytes : 0});
       values = {dst, &floats_, 1, 0, sizeof(float), dst + kBufferFloats};
     }
 
@@ -284,6 +299,7 @@ class ReducePlan final : public Plan {
   Tiling tiling_;
   size_t input_bytes_;
   bool dense_input_;
+  bool prefetches_ = input_bytes_ > 4 * machine().l2_bytes;
   size_t tile_outputs_;
   Finish finish_;
   double total_offset_ = 0, total_divisor_ = 1;

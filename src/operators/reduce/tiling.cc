@@ -27,10 +27,11 @@ std::vector<Loop> merge_axes(const tw_layout& input, const tw_layout& kept) {
 }
 
 // Removes the innermost loop, unless it is too short to be worth a kernel call: then the longest.
-Loop take(std::vector<Loop>& loops) {
+Loop take(std::vector<Loop>& loops, bool innermost = false) {
   if (loops.empty()) return {};
   auto chosen = loops.begin();
-  if (chosen->length < 16) chosen = std::ranges::max_element(loops, {}, &Loop::length);
+  if (!innermost && chosen->length < 16)
+    chosen = std::ranges::max_element(loops, {}, &Loop::length);
   const Loop loop = *chosen;
   loops.erase(chosen);
   return loop;
@@ -44,7 +45,8 @@ size_t iterations(const std::vector<Loop>& loops) {
 
 }  // namespace
 
-Tiling::Tiling(const tw_layout& input, const tw_layout& kept, size_t taps, size_t longest_run) {
+Tiling::Tiling(const tw_layout& input, const tw_layout& kept, size_t taps, size_t longest_run,
+               size_t capacity) {
   const size_t element = element_bytes(input.type);
   for (const Loop& loop : merge_axes(input, kept)) {
     if (loop.dst == 0) count *= loop.length;
@@ -54,16 +56,19 @@ Tiling::Tiling(const tw_layout& input, const tw_layout& kept, size_t taps, size_
       (loop.dst == 0 ? other_reduced : other_kept).push_back(loop);
     }
   }
-  lines = take(other_kept);
 
   // Short runs are dear, so other rows are combined first, across all of a tile's runs at once.
   const size_t run_bytes = run.length * element;
   const bool has_run = run.length != 1;
-  if (!has_run || (run_bytes <= 1024 && (lines.length == 1 || lines.src == run_bytes)))
-    rows = take(other_reduced);
+  const bool rows_first = has_run && run_bytes <= 1024 && !other_reduced.empty() &&
+                          (other_kept.empty() || other_kept[0].src == run_bytes);
+  lines = take(other_kept, rows_first);
+  if (!has_run || rows_first) rows = take(other_reduced);
 
   // Wide rows are cut into pieces long enough to stream, of which a pass can still keep several.
-  const size_t piece = rows.length <= taps ? kTileFloats : 512 * (element == 1 ? 2 : 1);
+  const size_t piece = std::clamp<size_t>(
+      round_down(capacity / std::max<size_t>(divide_up(rows.length, taps), 1), kMaxVectorBytes),
+      element == 1 ? 1024 : 512, kTileFloats);
   tile_columns = std::max<size_t>(columns.length, 1);
   if (tile_columns > piece)
     tile_columns = round_up(Split::at_most(tile_columns, piece).largest(), kMaxVectorBytes);
@@ -75,10 +80,10 @@ Tiling::Tiling(const tw_layout& input, const tw_layout& kept, size_t taps, size_
     tile_lines = std::clamp<size_t>(piece / std::max<size_t>(run.length, 1), 1,
                                     std::max<size_t>(lines.length, 1));
     const size_t width = std::max<size_t>(tile_lines * run.length, 1);
-    blocks = Split::at_most(rows.length, std::min(kTileFloats / width * taps,
+    blocks = Split::at_most(rows.length, std::min(capacity / width * taps,
                                                   kExactCount / std::max<size_t>(run.length, 1)));
   } else {
-    blocks = Split::at_most(rows.length, std::min(kTileFloats / tile_columns * taps, kExactCount));
+    blocks = Split::at_most(rows.length, std::min(capacity / tile_columns * taps, kExactCount));
     // Between passes, each line has room for a vector past its end.
     const size_t partial_rows = divide_up(blocks.largest(), taps);
     const size_t line_floats =

@@ -24,7 +24,7 @@ inline Offsets locate(const std::vector<Loop>& loops, size_t index) {
   return at;
 }
 
-// The floats that the first pass over a tile may write: they and the next pass's stay in L1.
+// The floats that the first pass over a tile may write, and the most outputs that a tile has.
 inline constexpr size_t kTileFloats = 4096;
 
 // The input is [outer...][lines][rows][columns][run], in any order but for the last two, which are
@@ -32,8 +32,10 @@ inline constexpr size_t kTileFloats = 4096;
 // and columns of the output. It takes one step for each block of rows, or of a long run, and each
 // iteration of the other reduced loops. A reduced loop has no output stride.
 struct Tiling {
-  // A pass takes `taps` rows at a time, and a run of at most `longest_run`.
-  Tiling(const tw_layout& input, const tw_layout& kept, size_t taps, size_t longest_run);
+  // A pass takes `taps` rows at a time, or a run of at most `longest_run`, and writes at most
+  // `capacity` values.
+  Tiling(const tw_layout& input, const tw_layout& kept, size_t taps, size_t longest_run,
+         size_t capacity);
 
   Loop lines, rows, columns, run;
   std::vector<Loop> other_kept, other_reduced;
