@@ -30,7 +30,7 @@ Array dense_array(nb::handle object, const char* name, bool any_dtype = false);
 // Never a copy. Fails if the array is not writable, or no layout can describe it.
 Array writable_view(nb::handle object, const char* name, bool any_dtype = false);
 
-// An aligned NumPy array.
+// An aligned NumPy array. The layout has every stride filled in.
 nb::object allocate(const tw_layout& layout, nb::dlpack::dtype dtype, void*& data);
 
 nb::dlpack::dtype dtype_of(tw_type type);
