@@ -80,7 +80,7 @@ typedef struct tw_clamp {
 
 /* A window that slides over height and width. Pairs are {height, width}, each 1 to 2^20.
  * An output length is (length + padding - extent) / stride + 1, where extent is
- * dilation * (kernel - 1) + 1, and must be at least 1. */
+ * dilation * (kernel - 1) + 1, and must be at least 1 unless same_padding meets an empty input. */
 typedef struct tw_window {
   size_t kernel[2];
   size_t stride[2];
@@ -171,7 +171,8 @@ TW_API tw_status tw_fully_connected_create(const tw_fully_connected_desc* desc, 
  * saturated; within 2^-10 of a tie it may be either neighbour, but the same one on every CPU. */
 
 /* What max and average pooling share: [N, H, W, C] -> [N, H', W', C]. A window that lies wholly in
- * the padding is refused. */
+ * the padding is refused, as is an empty image. Unless the window is global, padding of the width
+ * is at most 8192, and an average's window has sides of at most 16384 and at most 65536 codes. */
 typedef struct tw_pooling {
   tw_window window;
   bool global; /* one window over the whole image; `window` is ignored */
@@ -222,8 +223,9 @@ typedef int32_t tw_reduction;
 enum { TW_REDUCE_SUM = 0, TW_REDUCE_MEAN = 1, TW_REDUCE_MIN = 2, TW_REDUCE_MAX = 3 };
 
 /* Reduces a tensor over some of its axes. A sum's error is at most 2e-6 * (the sum of |x|) at any
- * length, and NaN propagates through min and max. Over an empty axis a sum is 0, a mean NaN, a
- * min +inf and a max -inf; when quantized, the zero point and the type's extremes. */
+ * length, unless a partial sum overflows f32. NaN propagates through min and max. Over an empty
+ * axis a sum is 0, a mean NaN, a min +inf and a max -inf; when quantized, the zero point and the
+ * type's extremes. */
 typedef struct tw_reduce_desc {
   size_t size;
   tw_reduction kind;
@@ -430,12 +432,12 @@ typedef struct tw_plan_info {
   /* Transformed weights, held beside the operator's own. Plans with the same algorithm share them,
    * and the last of those frees them. */
   size_t weight_bytes;
-  uint64_t multiply_adds; /* in the matrix products of the chosen algorithm */
+  double multiply_adds; /* in the matrix products of the chosen algorithm */
 } tw_plan_info;
 
 /* Buffers need only the alignment of their elements, though 64 bytes is fastest. No byte outside
  * their elements is read or written. An output shares no byte with any other, except that the
- * residual may be the output itself; channel slices of one tensor share none. */
+ * residual may be the output itself; two slices of one tensor, such as its channels, share none. */
 typedef struct tw_buffers {
   size_t size;
   const void* input;

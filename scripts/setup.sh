@@ -25,10 +25,9 @@ install_packages() {
   fi
 }
 
-install_build_packages() {
-  install_packages g++ cmake ninja-build python3-jinja2 libcpuinfo-dev libpthreadpool-dev \
-    libfp16-dev libcli11-dev nlohmann-json3-dev "$@"
-}
+# shellcheck disable=SC2034
+build_packages=(g++ cmake ninja-build python3-jinja2 libcpuinfo-dev libpthreadpool-dev libfp16-dev
+  libcli11-dev nlohmann-json3-dev)
 
 # Makes and activates a virtual environment in $1, with the requirements in file $2.
 use_venv() {

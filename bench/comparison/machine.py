@@ -37,7 +37,7 @@ class Limits:
         found = json.loads(subprocess.check_output(command, env=environment))
         return Limits(found["peak_flops"], found["bandwidth"])
 
-    def seconds(self, multiply_adds: int, tensor_bytes: int) -> float:
+    def seconds(self, multiply_adds: float, tensor_bytes: int) -> float:
         sizes = np.log([point["bytes"] for point in self.bandwidth])
         rates = [max(point["read"], point["copy"]) for point in self.bandwidth]
         rate = float(np.interp(np.log(tensor_bytes), sizes, rates))

@@ -126,7 +126,8 @@ void bind_winograd(nb::module_& module) {
       [] {
         void* data[3];
         const auto matrix = [&](size_t i, size_t rows, size_t columns) {
-          return allocate({TW_F32, 2, {rows, columns}, {columns * sizeof(float), sizeof(float)}}, dtype_of(TW_F32), data[i]);
+          return allocate({TW_F32, 2, {rows, columns}, {columns * sizeof(float), sizeof(float)}},
+                          dtype_of(TW_F32), data[i]);
         };
         nb::tuple result = nb::make_tuple(matrix(0, 6, 6), matrix(1, 4, 6), matrix(2, 6, 3));
         tw_winograd_matrices(static_cast<float*>(data[0]), static_cast<float*>(data[1]),

@@ -18,7 +18,7 @@ void translate(const std::exception_ptr& exception, void*) {
 NB_MODULE(_core, module) {
   using namespace tw::python;
   nb::register_exception_translator(translate);
-  module.attr("__version__") = tw_version();
+  module.def("_version", tw_version);
   module.def(
       "isa",
       [] {

@@ -22,7 +22,6 @@ class Pools {
   }
 
   const tw_executor* executor(size_t threads) {
-    if (threads == 1) return nullptr;
     client::ThreadPool& pool = pools_[threads];
     if (!pool) {
       pool = client::create_pool(threads);
@@ -41,7 +40,7 @@ class Pools {
   }
 
  private:
-  std::map<size_t, client::ThreadPool> pools_;
+  std::map<size_t, client::ThreadPool> pools_;  // by the threads asked for; 0 is the default
   size_t bursts_ = 0;
 };
 
@@ -125,7 +124,9 @@ nb::object Operator::call(nb::handle x, nb::handle out, nb::handle residual,
     result = nb::make_tuple(result,
                             allocate(info.indices, dtype_of(info.indices.type), buffers.indices));
   }
-  const tw_executor* executor = Pools::instance().executor(info.threads);
+  // One pool serves every plan for the same request, however many threads each will use.
+  const tw_executor* executor =
+      info.threads > 1 ? Pools::instance().executor(thread_count(threads)) : nullptr;
   {
     const nb::gil_scoped_release released;
     plan->run(buffers, workspace(info.workspace_bytes), executor);
@@ -139,7 +140,8 @@ void bind_operator(nb::module_& module) {
       .def_prop_ro("algorithm", [](const Plan& p) { return p.info().algorithm; })
       .def_prop_ro(
           "output_shape",
-          [](const Plan& p) { return nb::tuple(nb::cast(client::shape(p.info().output))); })
+          [](const Plan& p) { return nb::tuple(nb::cast(client::shape(p.info().output))); },
+          nb::sig("def output_shape(self) -> tuple[int, ...]"))
       .def_prop_ro("kernel", [](const Plan& p) { return p.info().kernel; })
       .def_prop_ro("threads", [](const Plan& p) { return p.info().threads; })
       .def_prop_ro("workspace_bytes", [](const Plan& p) { return p.info().workspace_bytes; })

@@ -26,7 +26,7 @@ from ._core import (
     winograd_matrices,
 )
 
-__version__: str = _core.__version__
+__version__ = _core._version()
 __all__ = [
     "AvgPool2d",
     "Conv2d",

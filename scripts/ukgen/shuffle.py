@@ -64,7 +64,8 @@ def unzip_three(
 
 def zip_three(streams: list[str], lanes: int, run: int, block: int) -> list[str]:
     """The compiler computes each stream's permute once, though the text repeats it."""
-    spread, owners = [], {}
+    spread = []
+    owners: dict[tuple[int, int], int] = {}
     for index, stream in enumerate(streams):
         places = third_places(lanes, run, block, index)
         spread.append(

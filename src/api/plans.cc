@@ -34,7 +34,8 @@ bool ranges_meet(const void* a, size_t a_bytes, const void* b, size_t b_bytes) {
 void check_apart(const Operand& a, const void* a_data, const Operand& b, const void* b_data) {
   if (ranges_meet(a_data, a.bytes, b_data, b.bytes) &&
       tw::overlap(*a.layout, a_data, *b.layout, b_data)) {
-    tw::invalid("%s and %s overlap", a.name, b.name);
+    tw::invalid("%s and %s overlap, or interleave other than as slices of one tensor", a.name,
+                b.name);
   }
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -40,7 +39,7 @@ class Plan {
   std::string algorithm = "direct";
   const char* kernel = "";
   size_t weight_bytes = 0;
-  uint64_t multiply_adds = 0;
+  double multiply_adds = 0;
 };
 
 class Operator {

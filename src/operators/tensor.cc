@@ -131,19 +131,27 @@ bool overlap(const tw_layout& a, const void* a_data, const tw_layout& b, const v
   if (a_start > b_start) return overlap(b, b_data, a, a_data);
   if (b_start - a_start >= span_bytes(a) || span_bytes(b) == 0) return false;
 
-  // Every run of either tensor starts a multiple of `period` from its first.
-  size_t period = 0;
-  for (const tw_layout* layout : {&a, &b}) {
-    for (size_t i = 0; i + 1 < layout->rank; ++i) {
-      if (layout->dims[i] > 1) period = std::gcd(period, layout->strides[i]);
-    }
+  // Seen as blocks of its last few dimensions, each tensor has blocks that start a multiple of
+  // `period` from its first. They are apart if their blocks take different parts of a period.
+  for (size_t inner = 1; inner < std::max(a.rank, b.rank); ++inner) {
+    size_t period = 0;
+    const auto block_bytes = [&](const tw_layout& layout) {
+      size_t bytes = element_bytes(layout.type);
+      for (size_t i = 0; i < layout.rank; ++i) {
+        if (i + inner >= layout.rank) {
+          bytes += (layout.dims[i] - 1) * layout.strides[i];
+        } else if (layout.dims[i] > 1) {
+          period = std::gcd(period, layout.strides[i]);
+        }
+      }
+      return bytes;
+    };
+    const size_t a_bytes = block_bytes(a), b_bytes = block_bytes(b);
+    if (period == 0) break;
+    const size_t shift = (b_start - a_start) % period;
+    if (shift >= a_bytes && shift + b_bytes <= period) return false;
   }
-  if (period == 0) return true;
-  const auto run_bytes = [](const tw_layout& layout) {
-    return element_bytes(layout.type) * (layout.rank != 0 ? layout.dims[layout.rank - 1] : 1);
-  };
-  const size_t shift = (b_start - a_start) % period;
-  return shift < run_bytes(a) || shift + run_bytes(b) > period;
+  return true;
 }
 
 }  // namespace tw

@@ -38,7 +38,7 @@ struct Dimension {
 // Dimensions [first, last) as one, if they are evenly spaced.
 std::optional<Dimension> flatten(const tw_layout& layout, size_t first, size_t last);
 
-// Whether two tensors may share a byte. Slices of one tensor's last dimension do not.
+// Whether two tensors may share a byte. Two slices along one dimension of a tensor do not.
 bool overlap(const tw_layout& a, const void* a_data, const tw_layout& b, const void* b_data);
 
 }  // namespace tw

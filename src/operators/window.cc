@@ -39,7 +39,8 @@ Axis slide(const tw_window& window, size_t dimension, size_t length, bool ceil_m
                window.dilation[dimension],
                window.padding[dimension],
                window.padding[dimension + 2]};
-  if (window.same_padding && length != 0) {
+  if (window.same_padding) {
+    if (length == 0) return axis;
     const size_t reach = round_down(length - 1, axis.stride) + axis.extent();
     const size_t total = std::max(reach, length) - length;
     axis.padding = total / 2;

@@ -49,18 +49,18 @@ void test_random(ConvCase conv) {
 }
 
 TEST(Conv, RandomDense) {
-  for (int i = 0; i < 100; ++i) test_random(ConvCase().channels(pick(1, 20), pick(1, 36)));
+  for (int i = 0; i < cases(100); ++i) test_random(ConvCase().channels(pick(1, 20), pick(1, 36)));
 }
 
 TEST(Conv, RandomGrouped) {
-  for (int i = 0; i < 50; ++i) {
+  for (int i = 0; i < cases(50); ++i) {
     const size_t groups = pick(2, 5);
     test_random(ConvCase().channels(groups * pick(1, 10), groups * pick(1, 12)).grouped(groups));
   }
 }
 
 TEST(Conv, RandomDepthwise) {
-  for (int i = 0; i < 100; ++i) {
+  for (int i = 0; i < cases(100); ++i) {
     const size_t groups = pick(2, 36);
     test_random(
         ConvCase().channels(groups, groups * pick_from<size_t>({1, 1, 1, 2, 3})).grouped(groups));
@@ -68,7 +68,7 @@ TEST(Conv, RandomDepthwise) {
 }
 
 TEST(Conv, Depthwise3x3) {
-  for (int i = 0; i < 30; ++i) {
+  for (int i = 0; i < cases(30); ++i) {
     const size_t channels = pick(16, 35), stride = pick(1, 2);
     ConvCase conv = ConvCase()
                         .image(pick(1, 2), pick(7, 12), pick(20, 70))
@@ -83,7 +83,8 @@ TEST(Conv, Depthwise3x3) {
 }
 
 TEST(LargeConv, RandomWide) {
-  for (int i = 0; i < 25; ++i) test_random(ConvCase().channels(pick(60, 200), pick(60, 150)));
+  for (int i = 0; i < cases(25); ++i)
+    test_random(ConvCase().channels(pick(60, 200), pick(60, 150)));
 }
 
 TEST(LargeConv, EveryTile) {
@@ -140,6 +141,22 @@ TEST(Conv, AnEmptyImageInPaddingGivesTheBias) {
     EXPECT_EQ(conv.run(op, algorithm).values, conv.exact().values);
 }
 
+TEST(Conv, SamePaddingKeepsAnImageEmpty) {
+  for (const size_t groups : {1, 16}) {
+    ConvCase conv = ConvCase().channels(16, 16).grouped(groups).kernel(3, 3).randomize();
+    conv.window.same_padding = true;
+    for (const Shape& shape : {Shape{1, 0, 20, 16}, {1, 20, 0, 16}})
+      EXPECT_EQ(run(conv.create(), Tensor(TW_F32, shape)).shape, shape);
+  }
+}
+
+TEST(LargeConv, ALongDepthwiseKernelKeepsItsBound) {
+  const ConvCase conv =
+      ConvCase().image(1, 1, 16384).channels(8, 8).grouped(8).kernel(1, 16384).fill(0.1F, 1);
+  const ConvCase::Exact exact = conv.exact();
+  EXPECT_TRUE(near(conv.run(conv.create()).values, exact.values, exact.local_bounds));
+}
+
 TEST(Conv, SamePaddingPutsTheSmallerHalfFirst) {
   ConvCase padded = ConvCase().image(1, 8, 7).channels(3, 5).kernel(3, 4).stride(2).randomize(),
            same = padded;
@@ -194,7 +211,7 @@ TEST(Conv, TransformedWeightsCanBeCapped) {
 }
 
 TEST(FullyConnected, RandomShapes) {
-  for (int i = 0; i < 60; ++i) {
+  for (int i = 0; i < cases(60); ++i) {
     ConvCase conv = ConvCase()
                         .image(1, pick(1, 3), pick(1, 20))
                         .channels(pick(1, chance(0.1) ? 3000 : 70), pick(1, 80))

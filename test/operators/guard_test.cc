@@ -51,7 +51,7 @@ TEST(Guard, OneOutlierAmongOnes) {
 }
 
 TEST(Guard, ScatteredOutliers) {
-  for (int i = 0; i < 30; ++i) {
+  for (int i = 0; i < cases(30); ++i) {
     ConvCase conv = random_geometry();
     for (size_t count = pick(1, 4); count != 0; --count) {
       conv.x[pick(0, conv.x.size() - 1)] =
@@ -62,7 +62,7 @@ TEST(Guard, ScatteredOutliers) {
 }
 
 TEST(Guard, BlackAndFaintRegions) {
-  for (int i = 0; i < 30; ++i) {
+  for (int i = 0; i < cases(30); ++i) {
     ConvCase conv = random_geometry();
     const size_t top = pick(0, conv.height), left = pick(0, conv.width);
     const double scale = pick_from({0.0, 0.0, 0x1p-12, 0x1p-30}),
@@ -78,7 +78,7 @@ TEST(Guard, BlackAndFaintRegions) {
 // Errors are largest just below the size at which the guard fires, and when few weights matter or
 // all channels round alike.
 TEST(LargeGuard, OutliersOfEverySize) {
-  for (int i = 0; i < 48; ++i) {
+  for (int i = 0; i < cases(48); ++i) {
     const size_t kernel = pick_from<size_t>({3, 3, 5});
     ConvCase conv = ConvCase()
                         .image(1, 24, 24)
@@ -100,7 +100,7 @@ TEST(LargeGuard, OutliersOfEverySize) {
 
 // Adding one value over and over rounds the same way each time.
 TEST(LargeGuard, ManyEqualChannels) {
-  for (int i = 0; i < 12; ++i) {
+  for (int i = 0; i < cases(12); ++i) {
     const auto weight = static_cast<float>(std::abs(gaussian(1)[0]));
     ConvCase conv =
         ConvCase().image(1, 14, 14).channels(256, 16).kernel(3, 3).fill(1.0F / 3, weight);

@@ -44,7 +44,7 @@ Result transposed(const Shape& shape, const Values& x, const std::vector<int32_t
 }
 
 void test_transposes(int count, size_t most_elements) {
-  for (int i = 0; i < count; ++i) {
+  for (int i = 0; i < cases(count); ++i) {
     Shape shape(chance(0.8) ? pick(2, 4) : pick(0, 8));
     size_t room = most_elements;
     for (size_t& length : shape) {
@@ -108,16 +108,16 @@ void test_blocks(size_t block, size_t height, size_t width, size_t channels) {
 }
 
 TEST(DepthToSpace, Random) {
-  for (int i = 0; i < 60; ++i)
+  for (int i = 0; i < cases(60); ++i)
     test_blocks(pick(2, 4), pick(1, 2), pick(1, 90), pick_from<size_t>({1, 2, 3}));
 }
 
 TEST(LargeDepthToSpace, SizesBlocksAndStrides) {
-  for (int i = 0; i < 600; ++i)
+  for (int i = 0; i < cases(600); ++i)
     test_blocks(pick(2, 6), pick(1, 3), pick(1, 100), chance(0.6) ? pick(1, 4) : pick(5, 20));
-  for (int i = 0; i < 60; ++i)
+  for (int i = 0; i < cases(60); ++i)
     test_blocks(pick(2, 4), 2, pick(500, 3000), pick_from<size_t>({1, 3}));
-  for (int i = 0; i < 60; ++i) test_blocks(pick(2, 3), 2, pick(1, 30), pick(30, 200));
+  for (int i = 0; i < cases(60); ++i) test_blocks(pick(2, 3), 2, pick(1, 30), pick(30, 200));
 }
 
 TEST(DepthToSpace, WorkedValues) {
@@ -181,7 +181,7 @@ TEST(LargePacking, EveryBlock) {
 }
 
 TEST(LargePacking, LargeMatrices) {
-  for (int i = 0; i < 80; ++i) {
+  for (int i = 0; i < cases(80); ++i) {
     const tw_packing packing = {TW_LHS,
                                 size_t{1} << pick(0, 4),
                                 size_t{1} << pick(0, 4),
@@ -213,6 +213,9 @@ TEST(Packing, AlignsRows) {
   EXPECT_EQ(client::shape(plan.info().output), Shape({2, 3, 21}));
   EXPECT_EQ(Shape(plan.info().output.strides, plan.info().output.strides + 3),
             Shape({384, 128, 4}));
+  const client::Plan odd(pack({TW_RHS, 2, 2, 1, false, false, false}, 3),
+                         plan_desc(TW_F32, {4, 5}));
+  EXPECT_EQ(odd.info().output.strides[0], 36);
 }
 
 TEST(Layout, Refusals) {

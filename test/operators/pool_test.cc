@@ -145,25 +145,26 @@ void test_random(Shape shape, Shape largest_kernel) {
 size_t random_channels(size_t most) { return chance(0.4) ? pick(1, 4) : pick(5, most); }
 
 TEST(Pool, SmallWindows) {
-  for (int i = 0; i < 300; ++i)
+  for (int i = 0; i < cases(300); ++i)
     test_random({pick(1, 2), pick(1, 7), pick(1, 20), random_channels(70)}, {4, 4});
 }
 
 TEST(LargePool, LargeWindows) {
-  for (int i = 0; i < 200; ++i)
+  for (int i = 0; i < cases(200); ++i)
     test_random({1, pick(1, 60), pick(1, 40), random_channels(35)}, {22, 22});
-  for (int i = 0; i < 100; ++i)
+  for (int i = 0; i < cases(100); ++i)
     test_random({1, pick(1, 2), pick(100, 400), random_channels(20)}, {2, 300});
 }
 
 TEST(LargePool, StripsAndChunksOfChannels) {
-  for (int i = 0; i < 20; ++i) test_random({1, pick(2, 5), pick(2000, 9000), pick(1, 9)}, {3, 12});
-  for (int i = 0; i < 20; ++i)
+  for (int i = 0; i < cases(20); ++i)
+    test_random({1, pick(2, 5), pick(2000, 9000), pick(1, 9)}, {3, 12});
+  for (int i = 0; i < cases(20); ++i)
     test_random({1, pick(10, 18), pick(20, 40), pick(300, 1100)}, {12, 3});
 }
 
 TEST(Pool, Global) {
-  for (int i = 0; i < 40; ++i) {
+  for (int i = 0; i < cases(40); ++i) {
     const Shape shape = {pick(1, 3), pick(1, 12), pick(1, 12), random_channels(40)};
     Pool pool(chance(0.5), {shape[1], shape[2]}, {1, 1});
     pool.pooling.global = chance(0.7);
@@ -215,6 +216,11 @@ TEST(Pool, Refusals) {
   EXPECT_INVALID(
       "the input has type u8",
       plan(Pool(false, {2, 2}, {2, 2}).with(TW_PLANE_INDICES, TW_F32), {1, 4, 4, 1}, TW_U8));
+  EXPECT_UNSUPPORTED("a window is 300x300",
+                     plan(Pool(true, {300, 300}, {1, 1}), {1, 301, 301, 1}, TW_U8));
+  EXPECT_UNSUPPORTED("a window is 1x20000", plan(Pool(true, {1, 20000}, {1, 1}), {1, 1, 20001, 1}));
+  EXPECT_UNSUPPORTED("padding of the width",
+                     plan(Pool(false, {1, 20000}, {1, 1}, {0, 10000, 0, 10000})));
   EXPECT_INVALID("index_type is u8",
                  plan(Pool(false, {2, 2}, {2, 2}).with(TW_PLANE_INDICES, TW_U8)));
 }

@@ -117,15 +117,15 @@ Shape random_shape(size_t most_elements) {
 }
 
 TEST(Reduce, RandomShapes) {
-  for (int i = 0; i < 300; ++i) test_random(random_shape(3000));
+  for (int i = 0; i < cases(300); ++i) test_random(random_shape(3000));
 }
 
 TEST(LargeReduce, RandomShapes) {
-  for (int i = 0; i < 400; ++i) test_random(random_shape(300'000));
+  for (int i = 0; i < cases(400); ++i) test_random(random_shape(300'000));
 }
 
 TEST(Reduce, EmptyAxes) {
-  for (int i = 0; i < 100; ++i) {
+  for (int i = 0; i < cases(100); ++i) {
     Shape shape = {pick(1, 20), pick(1, 3), 0};
     std::shuffle(shape.begin(), shape.end(), rng());
     test_random(shape);

@@ -77,7 +77,7 @@ TEST(Winograd, OneTileOfSines) {
 }
 
 TEST(Winograd, StagesMakeAConvolution) {
-  for (int i = 0; i < 16; ++i) {
+  for (int i = 0; i < cases(16); ++i) {
     const tw_type type = i % 2 == 0 ? TW_F32 : TW_F16;
     ConvCase conv = ConvCase()
                         .image(pick(1, 2), pick(3, 11), pick(3, 11))

@@ -144,3 +144,11 @@ def test_isa_cap(cap, output):
         check=False,
     )
     assert output in result.stdout + result.stderr
+
+
+def test_plans_of_any_size_share_one_pool(normal):
+    op = tw.Conv2d(normal(32, 1, 1, 32))
+    before = len(os.listdir("/proc/self/task"))
+    for pixels in range(100, 3000, 150):
+        op(normal(1, 1, pixels, 32), threads=7)
+    assert len(os.listdir("/proc/self/task")) - before <= 6

@@ -52,3 +52,11 @@ REFUSALS = {
 def test_refusals(message, call):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_from_one_half_of_an_array_into_the_other(normal):
+    both = normal(2, 4, 8, 3)
+    tw.Transpose((0, 2, 1, 3))(both[:, :, :4], out=both[:, :, 4:])
+    assert np.array_equal(both[:, :, 4:], both[:, :, :4].swapaxes(1, 2))
+    with pytest.raises(ValueError, match="overlap"):
+        tw.Transpose((0, 2, 1, 3))(both[:, :, :4], out=both[:, :, 3:7])

@@ -35,9 +35,11 @@ inline double clamped(double value, Clamp clamp) {
 }  // namespace tw::test
 
 // TEST_P(Suite, ...) then runs once for each kernel of this kind.
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
 #define TW_KERNEL_SUITE(Suite, Kernel)                                                 \
   using Suite = KernelTest<Kernel>;                                                    \
   INSTANTIATE_TEST_SUITE_P(                                                            \
       Kernels, Suite,                                                                  \
       testing::ValuesIn(kernel_table<Kernel>().begin(), kernel_table<Kernel>().end()), \
       [](const auto& row) { return std::string(row.param->name); })
+// NOLINTEND(bugprone-macro-parentheses)

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <numeric>
 
@@ -72,6 +73,11 @@ std::mt19937& rng() {
     engine.seed(std::hash<std::string>()(test->name()) + GTEST_FLAG_GET(random_seed));
   }
   return engine;
+}
+
+int cases(int count) {
+  const char* percent = std::getenv("TILEWRIGHT_TEST_PERCENT");
+  return percent != nullptr ? std::max(count * std::stoi(percent) / 100, 1) : count;
 }
 
 size_t pick(size_t least, size_t most) { return std::uniform_int_distribution(least, most)(rng()); }

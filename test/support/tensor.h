@@ -17,6 +17,9 @@ using Values = std::vector<double>;  // row-major, with no gaps
 
 // Seeded from the name of the running test, and from --gtest_random_seed if that is given.
 std::mt19937& rng();
+// How many of `count` random cases to run: fewer if TILEWRIGHT_TEST_PERCENT says so, as for an
+// emulator.
+int cases(int count);
 size_t pick(size_t least, size_t most);
 bool chance(double probability);
 template <class T>

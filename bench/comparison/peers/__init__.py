@@ -18,7 +18,7 @@ from ..operators import Array
 class Plan:
     algorithm: str
     kernel: str
-    multiply_adds: int
+    multiply_adds: float
     workspace_bytes: int
 
 

@@ -62,7 +62,7 @@ class DepthwisePlan final : public Plan {
         zeros_(filter_.groups * filter_.inputs),
         rows_(reserve<DepthwiseRow>(scratch_bytes, filter_.depth() / weights.kernel.taps)) {
     kernel = weights.kernel.name;
-    multiply_adds = geometry_.pixels() * filter_.groups * filter_.outputs * filter_.depth();
+    multiply_adds = 1.0 * geometry_.pixels() * filter_.groups * filter_.outputs * filter_.depth();
     const double vectors = 1.0 * geometry_.pixels() * weights.vectors.size();
     use_threads(vectors * (filter_.depth() + 4), request.desc.max_threads);
 
@@ -177,7 +177,9 @@ class DepthwisePlan final : public Plan {
 
 bool DepthwiseWeights::suit(const Filter& filter) {
   const size_t lanes = lane_count();
-  if (filter.groups == 1 || (filter.inputs > 1 && 2 * filter.outputs > lanes)) return false;
+  if (filter.groups == 1 || filter.depth() > kLongestSum ||
+      (filter.inputs > 1 && 2 * filter.outputs > lanes))
+    return false;
   return std::ranges::all_of(channel_vectors(filter, lanes), [&](const ChannelVector& vector) {
     return static_cast<size_t>(vector.lanes[vector.outputs - 1]) < lanes;
   });

@@ -19,7 +19,7 @@ class SlidePlan final : public Plan {
                      divide_up(geometry_.h.output, 2 * geometry_.h.dilation)),
         zeros_(filter_.groups) {
     kernel = slide.name;
-    multiply_adds = geometry_.pixels() * filter_.groups * filter_.depth();
+    multiply_adds = 1.0 * geometry_.pixels() * filter_.groups * filter_.depth();
     use_threads(12.0 * geometry_.pixels() * weights.vectors.size(), request.desc.max_threads);
     // Each vector of channels passes over a segment in turn, so it should stay in L2, or in L1 if
     // pixels straddle cache lines.
@@ -114,7 +114,7 @@ std::unique_ptr<Plan> plan_depthwise_3x3(const ConvRequest& request,
   const auto &h = request.geometry.h, &w = request.geometry.w;
   // On a short row, the kernel would spend more on starting and ending than it saves.
   constexpr size_t kFewestOutputs = 9;
-  const bool suits = h.kernel == 3 && w.kernel == 3 && h.stride == w.stride &&
+  const bool suits = h.output != 0 && h.kernel == 3 && w.kernel == 3 && h.stride == w.stride &&
                      (w.stride == 1 || h.dilation * w.dilation == 1) &&
                      w.output >= kFewestOutputs * w.dilation / w.stride &&
                      !weights.kernel.permutes && request.filter.groups >= weights.kernel.lanes;

@@ -22,7 +22,7 @@ class DirectPlan final : public Plan {
         depths_(tiles_.depths()),
         pixel_tiles_(Split::at_most(geometry_.pixels(), tiles_.max_pixels())) {
     kernel = weights.kernel.name;
-    multiply_adds = geometry_.pixels() * filter_.groups * filter_.outputs * filter_.depth();
+    multiply_adds = 1.0 * geometry_.pixels() * filter_.groups * filter_.outputs * filter_.depth();
     use_threads(direct_slots(request, weights), request.desc.max_threads);
 
     const size_t block_depth = depths_[0].size();

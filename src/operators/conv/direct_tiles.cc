@@ -7,9 +7,6 @@
 namespace tw {
 namespace {
 
-// Even if every addition rounds the same way, a sum this long keeps to the error bound.
-constexpr size_t kLongestSum = 2048;
-
 // Cuts the sum into blocks of about `limit` products: kernel rows if they fit, else taps, else
 // channels.
 std::vector<DirectTiles::Depth> depth_blocks(const Filter& filter, size_t limit) {

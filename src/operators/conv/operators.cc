@@ -70,9 +70,9 @@ class DenseConvolution final : public Operator {
       invalid(R"(algorithm is "%.40s": it must be "auto", "direct", "winograd" or "winograd-HxW")",
               desc.algorithm);
     }
+    if (request.geometry.pixels() == 0) return plan_direct(request, packed_);
     const std::optional<Schedule> schedule = choose_schedule(request, winograd_);
-    if (name == "auto" &&
-        (!schedule || direct_slots(request, packed_) <= schedule->slots || schedule->runs == 0)) {
+    if (name == "auto" && (!schedule || direct_slots(request, packed_) <= schedule->slots)) {
       return plan_direct(request, packed_);
     }
     return plan_winograd(request, winograd_, *schedule);

@@ -11,6 +11,9 @@
 
 namespace tw {
 
+// Even if every addition rounds the same way, a sum this long keeps to the error bound.
+inline constexpr size_t kLongestSum = 2048;
+
 // The part of a convolution that its operator fixes, but for the weights.
 struct Filter {
   explicit Filter(const tw_conv2d_desc& desc);  // checks it
@@ -39,7 +42,7 @@ class GivenWeights {
     size_t ky_rows, kx_rows, input_rows;  // from one weight's row to the next one's
     Loop groups = {};
   };
-  void pack(Range outputs, const Target& target) const;
+  void pack(Range outputs, const Target& to) const;
 
  private:
   const void* data_;

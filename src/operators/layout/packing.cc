@@ -1,5 +1,6 @@
 #include "src/operators/layout/packing.h"
 
+#include <numeric>
 #include <optional>
 #include <utility>
 
@@ -92,7 +93,8 @@ class Packer final : public Operator {
     } else {
       tw_layout wanted = desc.output;
       size_t& pitch = wanted.strides[row_axis];
-      if (pitch == 0) pitch = round_up(packed.dims[row_axis + 1] * element, row_alignment);
+      if (pitch == 0)
+        pitch = round_up(packed.dims[row_axis + 1] * element, std::lcm(row_alignment, element));
       packed = resolve(wanted, "output", input.type, {packed.dims, packed.rank});
     }
 

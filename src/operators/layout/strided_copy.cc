@@ -118,8 +118,7 @@ StridedCopy::StridedCopy(CopySpec spec) : src_(spec.src), dst_(spec.dst) {
     if (block < loop.length)
       outer_.push_back({{divide_up(loop.length, block), block * loop.src, block * loop.dst}, i});
   }
-  std::ranges::sort(outer_, {},
-                           [](const Outer& outer) { return nearer_stride(outer.loop); });
+  std::ranges::sort(outer_, {}, [](const Outer& outer) { return nearer_stride(outer.loop); });
   for (const Outer& outer : outer_) blocks_ *= outer.loop.length;
 }
 

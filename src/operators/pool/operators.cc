@@ -17,6 +17,22 @@ void check_windows(const Axis& axis, const char* name) {
   }
 }
 
+// Lines are padded in memory, and sums are floats.
+void check_limits(const PoolProblem& p) {
+  constexpr size_t kMaxPadding = 8192, kMaxSide = 16384, kMaxCodes = 65536;
+  if (const size_t padding = std::max(p.w.padding, p.w.end_padding); padding > kMaxPadding) {
+    unsupported("the padding of the width is %zu: the limit for pooling is %zu", padding,
+                kMaxPadding);
+  }
+  if (p.reduction != Reduction::sum) return;
+  const size_t height = std::min(p.h.kernel, p.h.input), width = std::min(p.w.kernel, p.w.input);
+  if (std::max(height, width) > kMaxSide || (is_code(p.type) && height * width > kMaxCodes)) {
+    unsupported(
+        "a window is %zux%zu: unless it is global, an average takes sides of %zu, and %zu codes",
+        height, width, kMaxSide, kMaxCodes);
+  }
+}
+
 class Pool final : public Operator {
  public:
   Pool(const tw_pooling& pooling, Reduction reduction)
@@ -52,7 +68,10 @@ class Pool final : public Operator {
     const auto whole = [](const Axis& a) {
       return a.output == 1 && a.kernel == a.input && a.extent() == a.input && a.padding == 0;
     };
-    if (!whole(h) || !whole(w)) return plan_pooling(problem);
+    if (!whole(h) || !whole(w)) {
+      check_limits(problem);
+      return plan_pooling(problem);
+    }
     return plan_reduction(tensors, tensors.output,
                           reduction_ == Reduction::max ? TW_REDUCE_MAX : TW_REDUCE_MEAN, rule_,
                           desc.max_threads);

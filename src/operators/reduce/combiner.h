@@ -41,7 +41,7 @@ struct OutputRule {
   OutputRule(const tw_clamp& bounds, const tw_quantization& from, const tw_quantization& to);
 
   // Refuses the types that these operators lack, and zero points outside the type.
-  Type check(const tw_layout& input) const;
+  Type check(const tw_layout& layout) const;
 
   bool requantizes() const {
     return input.scale != output.scale || input.zero_point != output.zero_point;

@@ -68,8 +68,8 @@ class WinogradPlan final : public Plan {
     algorithm = tile().name();
     kernel = gemm_.name;
     weight_bytes = weights.bytes(tile());
-    multiply_adds =
-        schedule.tiles * tile().products() * filter_.groups * filter_.inputs * filter_.outputs;
+    multiply_adds = 1.0 * schedule.tiles * tile().products() * filter_.groups * filter_.inputs *
+                    filter_.outputs;
     use_threads(schedule.slots, request.desc.max_threads);
     schedule_.divide(request, threads);
 

@@ -92,7 +92,7 @@ Schedule::Schedule(const ConvRequest& request, const WinogradWeights& weights, c
   const size_t block_tiles = std::min(std::clamp<size_t>(l2_share / tile_bytes, least_tiles, 96),
                                       kMaxBlockBytes / tile_bytes);
   blocks = Split::at_most(runs, std::max<size_t>(block_tiles / row_runs.largest(), 1));
-  slots = sum_block != 0 && runs != 0 ? estimate(*this, request, weights.packed().kernel.lanes) : 0;
+  slots = sum_block != 0 ? estimate(*this, request, weights.packed().kernel.lanes) : 0;
 }
 
 void Schedule::divide(const ConvRequest& request, size_t threads) {

@@ -21,7 +21,7 @@ struct TileRun {
 // time, so that the products stay in cache. Runs follow from the shape alone, because output bits
 // depend on them; blocks may follow the threads too.
 struct Schedule {
-  Schedule(const ConvRequest& request, const WinogradWeights& weights, const Tile& tile);
+  Schedule(const ConvRequest& request, const WinogradWeights& weights, const Tile& chosen);
 
   // Lattices are all given as many tiles as the longest, so a run may have no outputs.
   TileRun run(size_t index) const;
