@@ -45,6 +45,7 @@ class Reduce final : public Operator {
     for (int32_t i = 0, next = 0; i < rank; ++i) {
       if (!reduced[i] || keep_dims_) kept.strides[i] = output.strides[next++];
     }
+    if (auto tiny = plan_tiny_sum({input, output}, kept, kind_)) return tiny;
     return plan_reduction({input, output}, kept, kind_, rule_, desc.max_threads);
   }
 

@@ -12,4 +12,8 @@ namespace tw {
 std::unique_ptr<Plan> plan_reduction(const Tensors& tensors, const tw_layout& kept,
                                      tw_reduction kind, const OutputRule& rule, size_t max_threads);
 
+// Null unless the problem is a sum or mean of a few floats.
+std::unique_ptr<Plan> plan_tiny_sum(const Tensors& tensors, const tw_layout& kept,
+                                    tw_reduction kind);
+
 }  // namespace tw
