@@ -113,10 +113,11 @@ class DepthwisePlan final : public Plan {
           row->ahead = prefetches_ && ky + h.stride >= h.kernel && i == 0
                            ? advance(pixel, outputs * strip.stride * step)
                            : nullptr;
-          const float* column = advance(pixel, i * sizeof(float));
-          for (size_t j = 0; j < widest_reach; ++j, column = advance(column, step)) {
-            row->columns[j] = live.contains(j) ? column : zeros_.data();
-          }
+#pragma GCC unroll 4
+          for (size_t j = 0; j < widest_reach; ++j)
+            row->columns[j] = advance(pixel, i * sizeof(float) + j * step);
+          std::fill_n(row->columns, live.begin, zeros_.data());
+          std::fill(row->columns + live.end, row->columns + widest_reach, zeros_.data());
         }
       }
     }
