@@ -10,7 +10,7 @@
 namespace tw {
 namespace {
 
-// The tensors of a filter, whose output has the input's shape but for `dims`' changes.
+// `shape` is the output's, but still ends in the input's channels.
 Tensors filter_tensors(const Filter& filter, const tw_plan_desc& desc, tw_layout shape) {
   require_type(desc.input, "input", TW_F32);
   size_t& channels = shape.dims[shape.rank - 1];

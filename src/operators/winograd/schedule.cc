@@ -8,7 +8,8 @@
 namespace tw {
 namespace {
 
-// The cost model's constants are a least-squares fit to every tile's time on 220 random shapes.
+// The cost model's constants are rounded and adjusted from a least-squares fit to the times of
+// many tiles on 220 random shapes, on AVX2.
 
 // For one vector of channels.
 double pass_slots(const PassKernel& pass) {
