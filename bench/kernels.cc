@@ -121,6 +121,16 @@ void measure(benchmark::State& state, const CombineKernel& kernel) {
   time(state, 1.0 * taps.size() * columns, taps.size() * row_bytes, [&] { kernel.run(args); });
 }
 
+void measure(benchmark::State& state, const WindowKernel& kernel) {
+  const size_t outputs = 16, pixel = kChannels * size_of(kernel.type),
+               row = (outputs * kernel.stride + 2) * pixel;
+  const size_t taps[] = {0, row, 2 * row};
+  const Finish finish = {.scale = 0.1F, .clamp = {0, 127}};
+  const CombineArgs args = {array(0), taps,  3,      outputs, kChannels, kernel.stride * pixel,
+                            array(1), pixel, &finish};
+  time(state, 9.0 * outputs * kChannels, 3 * row + outputs * pixel, [&] { kernel.run(args); });
+}
+
 void measure(benchmark::State& state, const RowsKernel& kernel) {
   const RowsArgs args = {array(0), 64, 100, 100 * size_of(kernel.src), array(1)};
   time(state, 1.0 * args.rows * args.length, args.rows * args.stride, [&] { kernel.run(args); });

@@ -52,7 +52,8 @@ void test_combine(const CombineKernel& kernel, size_t tap_count, size_t columns)
     if (args.start != nullptr) all.add(first[i]);
     double y = result(all, kernel.reduction);
     if (makes_codes) y = (y - 3) / 4 + 5;
-    if (args.finish != nullptr && !is_quantized(to)) y /= finish.divisor != 1 ? 8 : 4;
+    const bool scales = to == TW_F32 || (to == TW_F16 && kernel.reduction == Reduction::sum);
+    if (args.finish != nullptr && scales) y /= finish.divisor != 1 ? 8 : 4;
     expected.push_back(args.finish != nullptr ? clamped(y, finish.clamp) : y);
   }
   ASSERT_TRUE(near(dst.values(), expected, makes_codes ? 0.5 : 0));
@@ -65,6 +66,33 @@ TEST_P(Combine, EveryTailAndTapCount) {
     test_combine(kernel(), pick(1, 9), columns);
   for (size_t taps = 1; taps <= kernel().max_taps; ++taps)
     test_combine(kernel(), taps, pick(kernel().width, 4 * kernel().width));
+}
+
+TW_KERNEL_SUITE(Window, WindowKernel);
+
+TEST_P(Window, EveryTail) {
+  const tw_type type = api_type(kernel().type);
+  const bool sums = kernel().reduction == Reduction::sum;
+  for (size_t columns = kernel().width; columns <= 2 * kernel().width + 1; ++columns) {
+    const size_t rows = pick(2, 3), outputs = kernel().outputs + pick(0, 6),
+                 width = (outputs - 1) * kernel().stride + 3;
+    const Values x = inputs(type, rows * width * columns);
+    const Tensor src(type, {rows, width, columns}, random_gaps(2), x),
+        dst(type, {outputs, columns}, random_gaps(1));
+    const size_t taps[] = {0, src.stride(0), 2 * src.stride(0)};
+    const Finish finish = {.scale = sums ? 0.125F : 1,
+                           .clamp = is_quantized(type) ? Clamp{2, 120} : random_clamp()};
+    kernel().run({src.data(), taps, rows, outputs, columns, kernel().stride * src.stride(1),
+                  dst.data(), dst.stride(0), &finish});
+    Values expected;
+    for (size_t i = 0; i < outputs * columns; ++i) {
+      Accumulator all;
+      for (size_t t = 0; t < 3 * rows; ++t)
+        all.add(x[(t / 3 * width + i / columns * kernel().stride + t % 3) * columns + i % columns]);
+      expected.push_back(clamped(result(all, kernel().reduction) * finish.scale, finish.clamp));
+    }
+    ASSERT_TRUE(near(dst.values(), expected, sums && is_quantized(type) ? 0.5 : 0)) << columns;
+  }
 }
 
 void test_rows(const RowsKernel& kernel, size_t rows, size_t length, const Shape& gaps) {

@@ -20,7 +20,7 @@ inline tw_quantization random_quantization(tw_type type) {
 // Puts a NaN or an infinity among floats, now and then.
 inline void add_specials(tw_type type, Values& values) {
   if (is_quantized(type) || values.empty() || chance(0.7)) return;
-  values[pick(0, values.size() - 1)] = pick_from<double>({NAN, NAN, INFINITY, -INFINITY});
+  values[pick(0, values.size() - 1)] = pick_from<double>({NAN, -NAN, INFINITY, -INFINITY});
 }
 
 struct Accumulator {

@@ -35,6 +35,17 @@ TW_INLINE T* step(T* pointer, size_t bytes) {
   return pointer;
 }
 
+// Has a vector computed here, in a register. GCC would otherwise put that off to its first use, or
+// load it afresh for each, and spill what it is made from.
+TW_INLINE auto now(auto v) {
+#if defined(__x86_64__)
+  asm volatile("" : "+v"(v));
+#elif defined(__aarch64__)
+  asm volatile("" : "+w"(v));
+#endif
+  return v;
+}
+
 TW_INLINE size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 
 // The compiler's own vectors have the usual operators, and __builtin_shufflevector.

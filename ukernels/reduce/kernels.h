@@ -8,7 +8,7 @@ namespace tw {
 enum class Reduction : uint8_t { sum, min, max };
 
 // The last step: clamp(x * scale) for floats, or x / divisor if that is not 1, and clamp((x +
-// offset) * scale + zero_point) for codes. A kernel whose lanes are bytes only clamps.
+// offset) * scale + zero_point) for codes. A kernel that keeps a narrow type only clamps.
 struct Finish {
   float offset = 0, scale = 1, divisor = 1, zero_point = 0;
   Clamp clamp = kNoClamp;
@@ -35,6 +35,15 @@ struct CombineKernel : KernelInfo {
   size_t width;  // columns in a vector; fewer than this are slow
   size_t max_taps;
   bool finishes;  // whether it takes `finish` and `start`
+  void (*run)(const CombineArgs&);
+};
+
+// Pools windows three pixels wide, whose two or three rows are the taps. A line is an output pixel,
+// and the input's are src_stride / stride apart. Takes no start and no divisor.
+struct WindowKernel : KernelInfo {
+  Reduction reduction;
+  Type type;
+  size_t width, stride, outputs;  // it needs a vector of columns, and this many lines
   void (*run)(const CombineArgs&);
 };
 

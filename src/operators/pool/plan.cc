@@ -57,8 +57,14 @@ class PoolPlan final : public Plan {
     const double separable =
         down * w.stride * p_.channels() / first_.width + across * pixel_vectors;
     const double direct = (area + 2.0) * pixel_vectors;
-    one_pass_ = area <= kMaxTaps && requantize_ == nullptr && direct <= separable;
-    kernel = one_pass_ ? whole_.name : first_.name;
+    window_ = find_kernel<WindowKernel>([&](const WindowKernel& k) {
+      return k.reduction == p_.reduction && k.type == p_.type && k.stride == w.stride &&
+             k.width <= p_.channels() && w.kernel == 3 && w.dilation == 1 && h.kernel <= 3 &&
+             requantize_ == nullptr;
+    });
+    one_pass_ =
+        window_ != nullptr || (area <= kMaxTaps && requantize_ == nullptr && direct <= separable);
+    kernel = window_ != nullptr ? window_->name : one_pass_ ? whole_.name : first_.name;
     const double outputs = 1.0 * p_.batch() * h.output * w.output;
     use_threads(
         outputs * (one_pass_ ? direct : separable) + streaming_slots(span_bytes(tensors.input)) / 2,
@@ -160,14 +166,20 @@ class PoolPlan final : public Plan {
                : nullptr;
   }
 
-  void write(const CombineKernel& pass, const Block& block, size_t y, Range outputs,
-             const Finish& finish, CombineArgs args, const void* src_end) const {
+  CombineArgs to_output(Reduction reduction, const Block& block, size_t y, Range outputs,
+                        const Finish& finish, CombineArgs args) const {
     args.lines = outputs.size();
     args.columns = block.channels;
     args.dst = p_.output.at(block.output, 0, y, outputs.begin);
     args.dst_stride = p_.output.pixel;
-    args.finish = pass.reduction == Reduction::sum || finisher_.clamps() ? &finish : nullptr;
-    combine_pixels(pass, args, {src_end, output_end(block, y)});
+    args.finish = reduction == Reduction::sum || finisher_.clamps() ? &finish : nullptr;
+    return args;
+  }
+
+  void write(const CombineKernel& pass, const Block& block, size_t y, Range outputs,
+             const Finish& finish, const CombineArgs& args, const void* src_end) const {
+    combine_pixels(pass, to_output(pass.reduction, block, y, outputs, finish, args),
+                   {src_end, output_end(block, y)});
   }
 
   void pool_row(const Block& block, size_t y) const {
@@ -177,15 +189,19 @@ class PoolPlan final : public Plan {
                        p_.input.row == w.input * p_.input.pixel;
     const void* end = dense ? p_.input.at(block.input, 0, h.input, 0) : nullptr;
     for_each_stretch(w, interior_, block.columns, [&](Range outputs, Range columns) {
+      const bool shares =
+          window_ != nullptr && outputs.size() >= window_->outputs && rows.size() > 1;
       size_t taps[kMaxTaps], count = 0;
       for (size_t i = 0; i < rows.size(); ++i) {
-        for (size_t j = 0; j < columns.size(); ++j)
+        for (size_t j = 0; j < (shares ? 1 : columns.size()); ++j)
           taps[count++] = i * h.dilation * p_.input.row + j * w.dilation * p_.input.pixel;
       }
       const void* src = p_.input.at(block.input, 0, h.start(y) + rows.begin * h.dilation,
                                     w.start(outputs.begin) + columns.begin * w.dilation);
-      write(whole_, block, y, outputs, finish_for(y, rows, outputs.begin, columns),
-            {src, taps, count, 0, 0, w.stride * p_.input.pixel, nullptr, 0}, end);
+      const Finish finish = finish_for(y, rows, outputs.begin, columns);
+      const CombineArgs args = {src, taps, count, 0, 0, w.stride * p_.input.pixel, nullptr, 0};
+      if (shares) return window_->run(to_output(p_.reduction, block, y, outputs, finish, args));
+      write(whole_, block, y, outputs, finish, args, end);
     });
   }
 
@@ -230,6 +246,11 @@ class PoolPlan final : public Plan {
   }
 
   void fill_identity(std::byte* line, Range bytes) const {
+    if (work_ == Type::f16) {
+      constexpr Half kMinusInfinity{0xfc00};
+      return void(std::fill_n(reinterpret_cast<Half*>(line + bytes.begin),
+                              bytes.size() / sizeof(Half), kMinusInfinity));
+    }
     if (work_ != Type::f32)
       return void(std::memset(line + bytes.begin, work_ == Type::s8 ? 0x80 : 0, bytes.size()));
     std::fill_n(reinterpret_cast<float*>(line + bytes.begin), bytes.size() / sizeof(float),
@@ -335,7 +356,8 @@ class PoolPlan final : public Plan {
   Finisher finisher_;
   Range interior_;
   const CombineKernel &whole_, &first_, &middle_, &last_;
-  const CombineKernel* requantize_;  // for maxima of codes, which are otherwise only clamped
+  const CombineKernel* requantize_;       // for maxima of codes, which are otherwise only clamped
+  const WindowKernel* window_ = nullptr;  // optional
   bool one_pass_ = false, scans_rows_ = false, shares_columns_ = false;
   Split bands_, strips_;
   size_t chunk_ = 0, chunks_ = 0;

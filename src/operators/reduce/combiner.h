@@ -20,7 +20,7 @@ const CombineKernel& narrowest(const CombineKernel& kernel, size_t columns);
 
 // The type that unfinished results have.
 constexpr Type working_type(Reduction reduction, Type type) {
-  return reduction != Reduction::sum && is_code(type) ? type : Type::f32;
+  return reduction != Reduction::sum ? type : Type::f32;
 }
 
 // How far a narrow line may be read, and written with values that mean nothing; null if not at all.
