@@ -1,5 +1,5 @@
 add_library(tilewright_workloads STATIC profile/networks.cc profile/timing.cc profile/workload.cc)
-target_link_libraries(tilewright_workloads PUBLIC tilewright_internal)
+target_link_libraries(tilewright_workloads PUBLIC tilewright_internal fp16)
 
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)

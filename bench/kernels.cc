@@ -5,6 +5,7 @@
 
 #include "client/client.h"
 #include "src/dispatch/machine.h"
+#include "src/operators/conversion.h"
 
 namespace tw::bench {
 namespace {
@@ -44,6 +45,50 @@ void measure(benchmark::State& state, const BatchGemmKernel& kernel) {
                               false,  array(0), size, rows * size, {array(1), planes * size, 0},
                               size,   array(2), size, rows * size};
   time(state, 2.0 * planes * rows * size * size, 4 * planes * size * (2 * rows + size),
+       [&] { kernel.run(args); });
+}
+
+void measure(benchmark::State& state, const IntegerGemmKernel& kernel) {
+  const size_t rows = 3 * kernel.max_rows, columns = 64, steps = 64;
+  const IntegerGemmArgs args = {rows,       columns,   steps,
+                                array(0),   4 * steps, array(1),
+                                0,          steps,     reinterpret_cast<int32_t*>(array(2)),
+                                4 * columns};
+  time(state, 2.0 * rows * columns * steps * kernel.step_values, 4 * rows * (steps + columns),
+       [&] { kernel.run(args); });
+}
+
+void measure(benchmark::State& state, const IntegerInputKernel& kernel) {
+  const size_t channels = 96;
+  time(state, 0, channels * 36 * 3,
+       [&, src = array(0), dst = reinterpret_cast<int16_t*>(array(1))] {
+         kernel.run(src, 6 * channels, channels, channels, dst, 2 * channels);
+       });
+}
+
+void measure(benchmark::State& state, const IntegerOutputKernel& kernel) {
+  const size_t channels = 48;
+  time(state, 0, channels * 4 * (36 + 16),
+       [&, src = reinterpret_cast<int32_t*>(array(0)), dst = reinterpret_cast<int32_t*>(array(1))] {
+         kernel.run(src, 4 * channels, channels, dst, 4 * channels, false);
+       });
+}
+
+void measure(benchmark::State& state, const WidenKernel& kernel) {
+  const WidenArgs args = {array(0), array(1), 2048};
+  time(state, 0, args.count * (size_of(kernel.src) + size_of(kernel.dst)),
+       [&] { kernel.run(args); });
+}
+
+void measure(benchmark::State& state, const NarrowKernel& kernel) {
+  const NarrowArgs args = {.src = array(0),
+                           .dst = array(1),
+                           .count = 64,
+                           .inner = {32, 256, 128},
+                           .clamp = {0, 100},
+                           .bias = reinterpret_cast<int32_t*>(array(2)),
+                           .scales = array(3)};
+  time(state, 0, args.count * args.inner.length * (kernel.makes_codes ? 5 : 6),
        [&] { kernel.run(args); });
 }
 
@@ -107,8 +152,6 @@ void measure(benchmark::State& state, const SlideKernel& kernel) {
   time(state, 36.0 * outputs * kChannels, kPixel * ((3 + kernel.stride) * columns + 2 * outputs),
        [&] { kernel.run(args); });
 }
-
-size_t size_of(Type type) { return type == Type::f32 ? 4 : type == Type::f16 ? 2 : 1; }
 
 void measure(benchmark::State& state, const CombineKernel& kernel) {
   const size_t row_bytes = 1024, columns = row_bytes / size_of(kernel.src);

@@ -91,9 +91,17 @@ typedef struct tw_window {
   bool same_padding;
 } tw_window;
 
-/* The types and scales of an operator with weights. Only TW_F32 is implemented. */
+/* The types and scales of an operator with weights.
+ *
+ * Floats: tensors and weights are each TW_F32 or TW_F16. Arithmetic and the bias are f32, and a
+ * half is rounded once. The other fields are ignored.
+ *
+ * Codes: tensors and weights are each TW_S8 or TW_U8. The bias is int32, in units of the input's
+ * scale times the weights'. There is no residual. A result is the exact one rounded to the nearest
+ * code and saturated; within 2^-10 of a tie it may be either neighbour, but the same one on every
+ * CPU and by every algorithm. Weights and bias whose sum could overflow int32 are refused. */
 typedef struct tw_arithmetic {
-  tw_type type; /* of input, output and residual */
+  tw_type type; /* of input, output and residual; TW_TYPE_NONE leaves it to each plan's input */
   tw_type weight_type;
   tw_quantization input, output;
   const float* weight_scales; /* one, or one for each output channel */
@@ -123,9 +131,10 @@ enum { TW_OHWI = 0, TW_OIHW = 1 };
 /* [N, H, W, input_channels] -> [N, H', W', output_channels]:
  * clamp(convolution + bias + residual), with zero padding. A 1-D convolution has height 1.
  *
- * On ordinary data the error is at most 2e-5 of the largest output. On any data, an output's error
- * is at most 1e-4 * (the sum of its |weights|) * (the largest |input| in its own window), beside
- * the rounding of the bias: a NaN, an infinity or a huge value disturbs no other output. */
+ * On ordinary data the error is at most 2e-5 of the largest output, or 2e-3 in halves. On any data,
+ * an output's error is at most 1e-4 * (the sum of its |weights|) * (the largest |input| in its own
+ * window), beside the rounding of the bias and of a half: a NaN, an infinity or a huge value
+ * disturbs no other output. */
 typedef struct tw_conv2d_desc {
   size_t size;
   tw_window window;
@@ -134,7 +143,7 @@ typedef struct tw_conv2d_desc {
   size_t groups;       /* divides both channel counts; input_channels makes it depthwise */
   const void* weights; /* dense, in weight_order, where I is input_channels / groups */
   tw_weight_order weight_order;
-  const void* bias; /* output_channels floats, or NULL */
+  const void* bias; /* one for each output channel, or NULL */
   tw_clamp clamp;
   tw_arithmetic arithmetic;
 } tw_conv2d_desc;
@@ -154,7 +163,7 @@ typedef struct tw_fully_connected_desc {
   size_t input_channels;
   size_t output_channels;
   const void* weights; /* dense [output_channels, input_channels] */
-  const void* bias;    /* output_channels floats, or NULL */
+  const void* bias;    /* one for each output channel, or NULL */
   tw_clamp clamp;
   tw_arithmetic arithmetic;
 } tw_fully_connected_desc;
@@ -165,6 +174,29 @@ typedef struct tw_fully_connected_desc {
 /* clang-format on */
 
 TW_API tw_status tw_fully_connected_create(const tw_fully_connected_desc* desc, tw_operator** op);
+
+/* [..., M, K] by [..., K, N] -> [..., M, N]: clamp(input * right + bias + residual). Each side is
+ * TW_F32 or TW_F16, arithmetic is f32, and the output has the input's type. The dimensions before
+ * the matrices broadcast, as in NumPy. A leading dimension is the stride of a matrix's rows. */
+typedef struct tw_matmul_desc {
+  size_t size;
+  bool transpose_input; /* it is [..., K, M] */
+  bool transpose_right; /* it is [..., N, K] */
+  /* A constant right side, which is packed once. Without these two, it is given to tw_plan_desc
+   * and tw_buffers. */
+  const void* right;
+  tw_layout right_layout;
+  const float* bias; /* bias_count floats, one for each column, or NULL */
+  size_t bias_count;
+  tw_clamp clamp;
+} tw_matmul_desc;
+
+/* clang-format off */
+#define TW_MATMUL_DESC_INIT \
+  {sizeof(tw_matmul_desc), false, false, NULL, TW_LAYOUT_INIT, NULL, 0, TW_CLAMP_INIT}
+/* clang-format on */
+
+TW_API tw_status tw_matmul_create(const tw_matmul_desc* desc, tw_operator** op);
 
 /* Pooling and reductions take TW_F32, TW_F16 (with f32 arithmetic, rounded once), TW_S8 and TW_U8,
  * and give the same type. A quantized result is the exact one rounded to the nearest code and
@@ -419,6 +451,8 @@ typedef struct tw_plan_desc {
   bool warm_weights;
   /* A cap on tw_plan_info's weight_bytes. */
   size_t max_weight_bytes;
+  /* For a matrix multiply that was created without its right side. */
+  tw_layout right;
 } tw_plan_desc;
 
 typedef struct tw_plan_info {
@@ -442,17 +476,18 @@ typedef struct tw_buffers {
   size_t size;
   const void* input;
   void* output;
-  const void* residual; /* optional; for convolution and fully connected */
+  const void* residual; /* optional; for convolution and matrix products, on floats */
   void* indices;        /* for max pooling, if it was created with them */
+  const void* right;    /* if tw_plan_desc has its layout */
 } tw_buffers;
 
 /* clang-format off */
 #define TW_PLAN_DESC_INIT \
   {sizeof(tw_plan_desc), TW_LAYOUT_INIT, TW_LAYOUT_INIT, TW_LAYOUT_INIT, TW_LAYOUT_INIT, \
-   1, NULL, false, SIZE_MAX}
+   1, NULL, false, SIZE_MAX, TW_LAYOUT_INIT}
 #define TW_PLAN_INFO_INIT \
   {sizeof(tw_plan_info), TW_LAYOUT_INIT, TW_LAYOUT_INIT, 0, 0, NULL, NULL, 0, 0}
-#define TW_BUFFERS_INIT {sizeof(tw_buffers), NULL, NULL, NULL, NULL}
+#define TW_BUFFERS_INIT {sizeof(tw_buffers), NULL, NULL, NULL, NULL, NULL}
 /* clang-format on */
 
 TW_API tw_status tw_plan_create(const tw_operator* op, const tw_plan_desc* desc, tw_plan** plan);

@@ -18,7 +18,7 @@ enum class Isa : uint8_t {
   neondot,
 };
 
-enum class Type : uint8_t { f32, f16, s8, u8 };
+enum class Type : uint8_t { f32, f16, s8, u8, s16, s32 };
 
 // The bits of an IEEE binary16 value.
 enum class Half : uint16_t {};

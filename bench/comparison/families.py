@@ -9,6 +9,7 @@ from .operators import (
     Conv,
     DepthToSpace,
     FullyConnected,
+    MatMul,
     Move,
     Operator,
     Pack,
@@ -129,6 +130,24 @@ def draw_gemm(rng: Random) -> FullyConnected:
     return FullyConnected(shape, draw_channels(rng, 4096))
 
 
+def draw_small_gemm(rng: Random) -> FullyConnected:
+    """One side is short, and none is round."""
+    sizes = [log_uniform(rng, 1, 40), log_uniform(rng, 9, 3000), log_uniform(rng, 9, 3000)]
+    rows, depth, outputs = rng.sample(sizes, 3)
+    return FullyConnected((rows, depth), outputs)
+
+
+def draw_matmul(rng: Random) -> MatMul:
+    batch = rng.choice([1, log_uniform(rng, 2, 48)])
+    shape = batch, log_uniform(rng, 1, 1024), draw_channels(rng, 2048)
+    return MatMul(shape, draw_channels(rng, 2048), rng.random() < 0.5)
+
+
+def draw_network_conv(rng: Random) -> Conv:
+    draws = [draw_strided, lambda rng: draw_conv(rng, (1, 1)), lambda rng: draw_conv(rng, (3, 3))]
+    return rng.choice(draws)(rng)
+
+
 def draw_pool(rng: Random) -> Pool:
     kernel, stride = rng.choice([(2, 2), (3, 2), (3, 1), (5, 1), (7, 3), (9, 1)])
     shape = draw_image(rng, log_uniform(rng, 3, 512))
@@ -228,6 +247,46 @@ PACK = Family(
 RESNET_STAGES = [(56, 64), (28, 128), (14, 256), (7, 512)]
 VGG_STAGES = [(224, 64), (112, 128), (56, 256), (28, 512), (14, 512)]
 
+DEPTHWISE = Family(
+    [
+        depthwise(112, 32, 3),
+        depthwise(14, 576, 3),
+        depthwise(112, 96, 3, stride=2),
+        depthwise(28, 240, 5),
+        depthwise(56, 144, 5, stride=2),
+        depthwise(33, 384, 3, dilation=2),
+        depthwise(56, 32, 3, multiplier=2),
+    ],
+    draw_depthwise,
+)
+GEMM = Family(
+    [
+        FullyConnected((128, 768), 768),
+        FullyConnected((512, 512), 512),
+        FullyConnected((1, 2048), 1000),
+    ],
+    draw_gemm,
+)
+SMALL_PRODUCTS = [
+    (32, 32, 32),
+    (7, 300, 77),
+    (4, 768, 768),
+    (1000, 27, 10),
+    (3136, 16, 16),
+    (65, 129, 33),
+    (300, 500, 2),
+]
+NETWORK_CONV = Family(
+    [
+        *(conv(size, c, c, 3) for size, c in RESNET_STAGES),
+        conv(224, 3, 32, 3, 2),
+        conv(56, 64, 128, 3, 2),
+        conv(56, 24, 144, 1),
+        conv(14, 1024, 256, 1),
+    ],
+    draw_network_conv,
+)
+
 FAMILIES = {
     "conv3x3": Family(
         [conv(size, c, c, 3) for size, c in [*RESNET_STAGES, *VGG_STAGES, (128, 32), (160, 16)]],
@@ -245,18 +304,7 @@ FAMILIES = {
         [conv(56, 64, 256, 1), conv(14, 1024, 256, 1), conv(7, 512, 2048, 1)],
         lambda rng: draw_conv(rng, (1, 1)),
     ),
-    "conv-depthwise": Family(
-        [
-            depthwise(112, 32, 3),
-            depthwise(14, 576, 3),
-            depthwise(112, 96, 3, stride=2),
-            depthwise(28, 240, 5),
-            depthwise(56, 144, 5, stride=2),
-            depthwise(33, 384, 3, dilation=2),
-            depthwise(56, 32, 3, multiplier=2),
-        ],
-        draw_depthwise,
-    ),
+    "conv-depthwise": DEPTHWISE,
     "conv-grouped": Family(
         [grouped(56, 128, 32), grouped(14, 512, 32), grouped(56, 256, 32, 2), grouped(13, 384, 2)],
         draw_grouped,
@@ -272,14 +320,31 @@ FAMILIES = {
         ],
         draw_other,
     ),
-    "gemm": Family(
-        [
-            FullyConnected((128, 768), 768),
-            FullyConnected((512, 512), 512),
-            FullyConnected((1, 2048), 1000),
-        ],
-        draw_gemm,
+    "gemm": GEMM,
+    "gemm-small": Family(
+        [FullyConnected((m, k), n) for m, k, n in SMALL_PRODUCTS], draw_small_gemm
     ),
+    "matmul": Family(
+        [
+            MatMul((1, 512, 512), 512),
+            MatMul((12, 128, 64), 128, transposed=True),
+            MatMul((12, 128, 128), 64),
+            MatMul((12, 1, 64), 1024, transposed=True),
+            MatMul((12, 1, 1024), 64),
+            MatMul((1, 4, 1024), 1024),
+        ],
+        draw_matmul,
+    ),
+    "gemm-f16-weights": Family(
+        [
+            FullyConnected(shape, outputs, half_weights=True)
+            for shape, outputs in [((1, 4096), 4096), ((1, 2048), 11008), ((128, 768), 768)]
+        ],
+        lambda rng: replace(draw_gemm(rng), half_weights=True),
+    ),
+    **in_types("conv", NETWORK_CONV, "f16 s8"),
+    **in_types("conv-depthwise", DEPTHWISE, "f16 s8"),
+    **in_types("gemm", GEMM, "s8"),
     **in_types("reduce", REDUCE, "f32 f16 s8 u8"),
     **in_types("pool", POOL, "f32 f16 s8 u8"),
     **in_types("depth-to-space", DEPTH_TO_SPACE, "f32 f16 u8"),

@@ -97,6 +97,7 @@ class Conv(Window):
 @dataclass(frozen=True)
 class FullyConnected(Operator):
     outputs: int
+    half_weights: bool = False
 
     @property
     def weight_shape(self) -> Shape:
@@ -111,6 +112,29 @@ class FullyConnected(Operator):
 
     def __str__(self) -> str:
         return spell((*self.input_shape, self.outputs))
+
+
+@dataclass(frozen=True)
+class MatMul(Operator):
+    """Both sides arrive with each run, and have the same batch."""
+
+    outputs: int
+    transposed: bool = False  # The right side is N x K.
+
+    @property
+    def weight_shape(self) -> Shape:
+        *batch, _, depth = self.input_shape
+        return *batch, *(depth, self.outputs)[:: -1 if self.transposed else 1]
+
+    @property
+    def output_shape(self) -> Shape:
+        return *self.input_shape[:-1], self.outputs
+
+    def trivial(self) -> Operator:
+        return MatMul((2, 2), 2)
+
+    def __str__(self) -> str:
+        return spell((*self.input_shape, self.outputs)) + " transposed" * self.transposed
 
 
 @dataclass(frozen=True)
@@ -220,7 +244,7 @@ class Pack(Move):
 
 
 def weight_shape(op: Operator) -> Shape:
-    return op.weight_shape if isinstance(op, Conv | FullyConnected) else (0,)
+    return op.weight_shape if isinstance(op, Conv | FullyConnected | MatMul) else (0,)
 
 
 def tensor_bytes(op: Operator) -> int:
@@ -228,8 +252,12 @@ def tensor_bytes(op: Operator) -> int:
     return np.dtype(op.dtype).itemsize * sum(map(math.prod, shapes))
 
 
+def depth(op: Operator) -> int:
+    return op.input_shape[-1] if isinstance(op, MatMul) else math.prod(weight_shape(op)[1:])
+
+
 def direct_flops(op: Operator) -> int:
-    return 2 * math.prod(op.output_shape) * math.prod(weight_shape(op)[1:])
+    return 2 * math.prod(op.output_shape) * depth(op)
 
 
 @dataclass(frozen=True)
@@ -250,7 +278,29 @@ class Problem:
             x += 0.1  # Or a long mean would be all cancellation, and the outputs would not compare.
         if np.dtype(op.dtype).kind != "f":
             x = 200 * x + (0 if op.dtype == "int8" else 128)
-        return Problem(op, x.astype(op.dtype), weights, bias)
+            # Weights fill their range, so that a peer whose sums saturate gives a wrong answer.
+            weights, bias = (254 * weights).astype(np.int8), (999 * bias).astype(np.int32)
+        if op.dtype == "float16" or getattr(op, "half_weights", False):
+            weights = weights.astype(np.float16)
+        return Problem(
+            op, x.astype(op.dtype), weights, bias[: 0 if isinstance(op, MatMul) else None]
+        )
+
+    @property
+    def quantized_filter(self) -> bool:
+        return self.weights.size > 0 and self.weights.dtype == np.int8
+
+    @property
+    def weight_scale(self) -> float:
+        """Spreads the results of a quantized filter over the codes."""
+        return 0.008 / math.sqrt(depth(self.op))
+
+    def in_floats(self) -> "Problem":
+        """The same filter on f32, which is the fastest that a peer computes halves."""
+        if self.weights.size == 0 or self.weights.dtype != np.float16:
+            return self
+        x, weights = self.x.astype(np.float32), self.weights.astype(np.float32)
+        return Problem(replace(self.op, dtype="float32"), x, weights, self.bias)
 
 
 def aligned(array: Array) -> Array:

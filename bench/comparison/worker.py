@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 from time import perf_counter
 
 from .operators import Array, Operator, Problem
-from .peers import Plan, Runner
+from .peers import OURS, PEERS, Plan, Runner
 
 SAMPLE_SECONDS = 1e-4  # Long enough to hide the clock's cost, short enough to dodge interrupts.
 CALL_COST_SECONDS = 2e-3
@@ -48,6 +48,10 @@ class Bench:
 
     def prepare(self, problem: Problem) -> None:
         self.ways = []  # The last case's thread pool must go first.
+        if self.name != OURS:
+            problem = problem.in_floats()
+            if problem.quantized_filter and not PEERS[self.name].quantizes:
+                raise NotImplementedError
         kind = problem.op.trivial()
         if kind not in self.trivial:
             runners = self.library.prepare(Problem.random(kind), 1)

@@ -11,7 +11,7 @@ namespace tw::bench {
 namespace {
 
 // Twice the bound on each algorithm's error.
-constexpr double kMaxDifference = 4e-5;
+double max_difference(tw_type type) { return type == TW_F16 ? 4e-3 : 4e-5; }
 
 Workload prepare(const Layer& layer, const Options& options) {
   try {
@@ -26,7 +26,7 @@ Measurement measure(const Layer& layer, const Options& options, const Limits& li
                     const tw_executor& executor) {
   const Workload work = prepare(layer, options);
   const double difference = work.difference_from_direct(&executor);
-  if (!(difference <= kMaxDifference)) {
+  if (!(difference <= max_difference(layer.type))) {
     throw std::runtime_error(layer.name + " differs from the direct algorithm by " +
                              std::to_string(difference));
   }

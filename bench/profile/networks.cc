@@ -190,6 +190,7 @@ const std::map<std::string, std::vector<Layer> (*)(size_t)>& networks() {
 std::string describe(const Layer& layer) {
   std::string text = join(layer.input, "x");
   if (layer.outputs != 0) text += numbered(" to ", layer.outputs);
+  if (layer.kind == Kind::matmul) return text + " by " + join(layer.right, "x");
   if (layer.kind == Kind::reduce) return text + " over " + join(layer.axes, ",");
   if (layer.kind == Kind::transpose) return text + " by " + join(layer.axes, ",");
   if (layer.kind == Kind::depth_to_space || layer.kind == Kind::space_to_depth)

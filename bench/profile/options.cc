@@ -71,8 +71,7 @@ void add_operators(CLI::App& app, Layer& layer, Options& options) {
         ->required()
         ->delimiter('x')
         ->check(kSize);
-    add_choice(command, "--type", layer.type,
-               {{"f32", TW_F32}, {"f16", TW_F16}, {"s8", TW_S8}, {"u8", TW_U8}}, "f32 by default");
+
     return command->callback([&, name, kind] {
       layer.name = name;
       layer.kind = kind;
@@ -85,6 +84,14 @@ void add_operators(CLI::App& app, Layer& layer, Options& options) {
   conv->add_option("--groups", layer.groups, "Groups of channels")->check(kSize);
   add_filter(add("fully-connected", Kind::fully_connected, "A product with constant weights"),
              layer);
+  CLI::App* matmul = add("matmul", Kind::matmul, "A batch of matrix products");
+  matmul->add_option("--right", layer.right, "Shape, such as 12x64x128")
+      ->required()
+      ->delimiter('x')
+      ->check(kSize);
+  matmul->add_flag("--transpose-input", layer.matmul.transpose_input, "The input is K x M");
+  matmul->add_flag("--transpose-right", layer.matmul.transpose_right, "The right side is N x K");
+  matmul->add_flag("--constant", layer.constant_right, "Pack the right side once");
   add_window(add("max-pool", Kind::max_pool, "Max pooling of NHWC images"), layer.window);
   add_window(add("average-pool", Kind::average_pool, "Average pooling of NHWC images"),
              layer.window);
@@ -129,6 +136,13 @@ Options parse_options(int argc, char** argv) {
       ->capture_default_str();
   app.add_flag("--json", options.json, "Print JSON");
 
+  const std::map<std::string, int32_t> types = {
+      {"f32", TW_F32}, {"f16", TW_F16}, {"s8", TW_S8}, {"u8", TW_U8}};
+  tw_type type = TW_F32, weight_type = TW_TYPE_NONE;
+  add_choice(&app, "--type", type, types, "Of the tensors; f32 by default");
+  add_choice(&app, "--weight-type", weight_type, types,
+             "By default that of the tensors, or s8 for codes");
+
   size_t batch = 1;
   for (const auto& network : networks()) {
     app.add_subcommand(network.first)
@@ -145,6 +159,10 @@ Options parse_options(int argc, char** argv) {
     if (app.get_subcommands().empty()) throw CLI::RequiredError("A network or an operator");
   } catch (const CLI::ParseError& error) {
     std::exit(app.exit(error));
+  }
+  for (Layer& each : options.layers) {
+    each.type = type, each.weight_type = weight_type;
+    each.residual = each.residual && type != TW_S8 && type != TW_U8;
   }
   return options;
 }

@@ -1,7 +1,10 @@
 #include "bench/profile/workload.h"
 
+#include <fp16.h>
+
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <random>
 
 #include "bench/profile/timing.h"
@@ -22,39 +25,71 @@ client::Bytes random_floats(size_t count, float scale, float least = -INFINITY) 
   return bytes;
 }
 
-// Images have few channels and either sign; other floats are as after a ReLU.
-client::Bytes random_input(const tw_layout& layout) {
-  const size_t count = client::element_count(layout);
-  if (layout.type == TW_F32)
-    return random_floats(count, 1, layout.dims[layout.rank - 1] > 4 ? 0 : -INFINITY);
-  client::Bytes bytes(client::dense_bytes(layout));
-  // No byte is large enough to make an f16 infinite.
-  std::generate_n(bytes.data<uint8_t>(), bytes.size(),
-                  [words = std::mt19937(count)]() mutable { return words() % 64; });
+bool is_code(tw_type type) { return type == TW_S8 || type == TW_U8; }
+
+client::Bytes random_values(tw_type type, size_t count, float scale, float least = -INFINITY) {
+  client::Bytes floats = random_floats(count, is_code(type) ? 30 : scale, least);
+  if (type == TW_F32) return floats;
+  client::Bytes bytes(count * client::element_bytes(type));
+  for (size_t i = 0; i < count; ++i) {
+    const float value = floats.data<float>()[i];
+    if (type == TW_F16) {
+      bytes.data<uint16_t>()[i] = fp16_ieee_from_fp32_value(value);
+    } else {
+      bytes.data<int8_t>()[i] = static_cast<int8_t>(value);
+    }
+  }
   return bytes;
 }
 
+// Images have few channels and either sign; other values are as after a ReLU.
+client::Bytes random_input(const tw_layout& layout) {
+  return random_values(layout.type, client::element_count(layout), 1,
+                       layout.dims[layout.rank - 1] > 4 ? 0 : -INFINITY);
+}
+
+double value_at(const client::Bytes& bytes, tw_type type, size_t i) {
+  return type == TW_F32 ? bytes.data<float>()[i]
+                        : fp16_ieee_to_fp32_value(bytes.data<uint16_t>()[i]);
+}
+
+tw_type weight_type(const Layer& layer) {
+  return layer.weight_type != TW_TYPE_NONE ? layer.weight_type
+         : is_code(layer.type)             ? TW_S8
+                                           : layer.type;
+}
+
 template <class Desc>
-Desc with_weights(Desc desc, const Layer& layer, const client::Bytes& weights) {
+client::Operator create_filter(tw_status (*constructor)(const Desc*, tw_operator**), Desc desc,
+                               const Layer& layer, const client::Bytes& weights) {
+  const std::vector<int32_t> bias(layer.outputs);  // zeros, as floats too
+  const float scale = 1e-3F;
   desc.input_channels = layer.input.back();
   desc.output_channels = layer.outputs;
-  desc.weights = desc.bias = weights.data();  // any small numbers serve as a bias
+  desc.weights = weights.data();
+  desc.bias = bias.data();
   desc.clamp = layer.clamp;
-  return desc;
+  desc.arithmetic = {layer.type, weight_type(layer), {1, 0}, {1, 0}, &scale, 1, 0};
+  return client::create(constructor, &desc);
 }
 
 client::Operator create(const Layer& layer, const client::Bytes& weights) {
   switch (layer.kind) {
     case Kind::conv: {
-      auto desc = with_weights<tw_conv2d_desc>(TW_CONV2D_DESC_INIT, layer, weights);
+      tw_conv2d_desc desc = TW_CONV2D_DESC_INIT;
       desc.window = layer.window;
       desc.groups = layer.groups;
-      return client::create(tw_conv2d_create, &desc);
+      return create_filter(tw_conv2d_create, desc, layer, weights);
     }
-    case Kind::fully_connected: {
-      const auto desc =
-          with_weights<tw_fully_connected_desc>(TW_FULLY_CONNECTED_DESC_INIT, layer, weights);
-      return client::create(tw_fully_connected_create, &desc);
+    case Kind::fully_connected:
+      return create_filter<tw_fully_connected_desc>(tw_fully_connected_create,
+                                                    TW_FULLY_CONNECTED_DESC_INIT, layer, weights);
+    case Kind::matmul: {
+      tw_matmul_desc desc = layer.matmul;
+      if (layer.constant_right)
+        desc.right = weights.data(),
+        desc.right_layout = client::dense(weight_type(layer), layer.right);
+      return client::create(tw_matmul_create, &desc);
     }
     case Kind::max_pool: {
       tw_max_pool2d_desc desc = TW_MAX_POOL2D_DESC_INIT;
@@ -92,10 +127,17 @@ client::Operator create(const Layer& layer, const client::Bytes& weights) {
 client::Plan Workload::make_plan(const Layer& layer, const Settings& settings) {
   const double depth = std::ceil(1.0 * layer.input.back() / layer.groups) * layer.window.kernel[0] *
                        layer.window.kernel[1];
-  if (depth * layer.outputs > 0x1p34) throw std::runtime_error("the weights would pass 64 GiB");
-  weight_count_ = static_cast<size_t>(depth) * layer.outputs;
-  const client::Bytes weights =
-      random_floats(weight_count_, static_cast<float>(std::sqrt(2 / depth)));
+  const double count =
+      layer.kind == Kind::matmul
+          ? std::accumulate(layer.right.begin(), layer.right.end(), 1.0, std::multiplies())
+          : depth * layer.outputs;
+  if (count > 0x1p34) throw std::runtime_error("the weights would pass 64 GiB");
+  weights_ = random_values(weight_type(layer), static_cast<size_t>(count),
+                           static_cast<float>(std::sqrt(2 / depth)));
+  weight_bytes_ = weights_.size();
+  depth_ = layer.outputs != 0 ? static_cast<size_t>(depth) : 0;
+  if (layer.kind == Kind::matmul && !layer.constant_right)
+    desc_.right = client::dense(weight_type(layer), layer.right);
   desc_.input = client::dense(layer.type, layer.input);
   tw_plan_desc desc = desc_;
   desc.max_threads = settings.threads;
@@ -103,34 +145,41 @@ client::Plan Workload::make_plan(const Layer& layer, const Settings& settings) {
   desc.warm_weights = settings.warm;
 
   const double start = now();
-  op_ = create(layer, weights);
+  op_ = create(layer, weights_);
   client::Plan plan(op_, desc);
   setup_seconds_ = now() - start;
+  if (desc.right.type == TW_TYPE_NONE) weights_ = client::Bytes();
   return plan;
 }
 
 Workload::Workload(const Layer& layer, const Settings& settings)
     : plan_(make_plan(layer, settings)),
       input_(random_input(desc_.input)),
-      residual_(random_floats(layer.residual ? client::element_count(info().output) : 0, 1)),
+      residual_(
+          random_values(layer.type, layer.residual ? client::element_count(info().output) : 0, 1)),
       output_(client::dense_bytes(info().output)),
       workspace_(info().workspace_bytes),
       buffers_(client::buffers(input_.data(), output_.data(),
-                               layer.residual ? residual_.data() : nullptr)) {}
+                               layer.residual ? residual_.data() : nullptr)) {
+  if (weights_.size() != 0) buffers_.right = weights_.data();
+}
 
 double Workload::difference_from_direct(const tw_executor* executor) const {
   tw_plan_desc desc = desc_;
   desc.algorithm = "direct";
   const client::Plan direct(op_, desc);
   const client::Bytes expected(output_.size()), workspace(direct.info().workspace_bytes);
-  direct.run(client::buffers(buffers_.input, expected.data(), buffers_.residual), workspace.data());
+  tw_buffers buffers = buffers_;
+  buffers.output = expected.data();
+  direct.run(buffers, workspace.data());
   run(executor);
-  if (info().output.type != TW_F32)
+  const tw_type type = info().output.type;
+  if (is_code(type))
     return std::memcmp(output_.data(), expected.data(), output_.size()) != 0 ? 1 : 0;
   double difference = 0, largest = 1e-30;
-  for (size_t i = 0; i < output_.size() / sizeof(float); ++i) {
-    const double want = expected.data<float>()[i],
-                 error = std::abs(output_.data<float>()[i] - want);
+  for (size_t i = 0; i < client::element_count(info().output); ++i) {
+    const double want = value_at(expected, type, i),
+                 error = std::abs(value_at(output_, type, i) - want);
     if (std::isnan(error)) return error;
     difference = std::max(difference, error);
     largest = std::max(largest, std::abs(want));
@@ -141,14 +190,12 @@ double Workload::difference_from_direct(const tw_executor* executor) const {
 void Workload::touch_input() const { touch(input_); }
 
 size_t Workload::bytes() const {
-  return input_.size() + residual_.size() + output_.size() + weight_count_ * sizeof(float);
+  return input_.size() + residual_.size() + output_.size() + weight_bytes_;
 }
 
 uint64_t Workload::direct_multiply_adds() const {
-  const tw_layout& output = info().output;
-  return weight_count_ == 0
-             ? 0
-             : client::element_count(output) / output.dims[output.rank - 1] * weight_count_;
+  return depth_ != 0 ? client::element_count(info().output) * depth_
+                     : static_cast<uint64_t>(info().multiply_adds);
 }
 
 }  // namespace tw::bench

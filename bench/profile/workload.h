@@ -35,7 +35,8 @@ class Workload {
  private:
   client::Plan make_plan(const Layer& layer, const Settings& settings);
 
-  size_t weight_count_ = 0;
+  client::Bytes weights_;  // kept only if each run takes them
+  size_t weight_bytes_ = 0, depth_ = 0;
   double setup_seconds_ = 0;  // to create and plan
   tw_plan_desc desc_ = TW_PLAN_DESC_INIT;
   client::Operator op_;

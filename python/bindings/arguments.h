@@ -17,6 +17,7 @@ namespace tw::python {
 
 using Sizes = std::variant<int64_t, std::vector<int64_t>>;
 using Padding = std::variant<int64_t, std::vector<int64_t>, std::string>;
+using Quantization = std::optional<std::pair<float, int32_t>>;
 using Bounds = std::optional<std::pair<std::optional<float>, std::optional<float>>>;
 
 inline size_t to_size(int64_t value, const char* name) {

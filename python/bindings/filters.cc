@@ -1,4 +1,4 @@
-// Convolution, fully connected, and the stages of Winograd.
+// Convolution, the matrix products, and the stages of Winograd.
 #include "python/bindings/arguments.h"
 #include "python/bindings/operator.h"
 
@@ -14,10 +14,14 @@ Array read_weights(nb::handle object, size_t rank, const char* shape) {
   return weights;
 }
 
-Array read_bias(nb::handle object, std::optional<size_t> channels) {
+Array read_bias(nb::handle object, std::optional<size_t> channels, bool quantized = false) {
   if (object.is_none()) return {};
-  Array bias =
-      dense_array(nb::module_::import_("numpy").attr("asarray")(object, "float32"), "bias");
+  const nb::module_ numpy = nb::module_::import_("numpy");
+  const nb::object converted =
+      numpy.attr("asarray")(object).attr("astype")(quantized ? "int32" : "float32");
+  if (quantized && !nb::cast<bool>(numpy.attr("array_equal")(converted, object)))
+    value_error("bias must hold integers within int32, since the weights are quantized");
+  Array bias = dense_array(converted, "bias");
   if (bias.layout.rank != 1 || bias.layout.dims[0] != channels.value_or(bias.layout.dims[0])) {
     value_error("bias has shape {}: it must have one value for each output channel",
                 client::shape(bias.layout));
@@ -27,6 +31,68 @@ Array read_bias(nb::handle object, std::optional<size_t> channels) {
 
 const void* data_of(const Array& array) {
   return array.array.is_valid() ? array.array.data() : nullptr;
+}
+
+struct Scaling {
+  Quantization input;
+  nb::handle weight_scales;
+  int32_t weight_zero_point;
+  Quantization output;
+};
+
+// Fills in what the two descriptors have in common. Each input decides the tensors' type.
+template <class Class, class Desc>
+void construct(Class* self, Desc desc, const Array& weights, nb::handle bias_object,
+               const Bounds& clamp, const Scaling& scaling) {
+  const bool quantized = weights.layout.type == TW_S8 || weights.layout.type == TW_U8;
+  const bool scaled = !scaling.weight_scales.is_none();
+  if (!quantized && (scaled || scaling.input || scaling.output || scaling.weight_zero_point != 0))
+    value_error("quantization is given, so the weights must be int8 or uint8");
+  if (quantized && !(scaled && scaling.input && scaling.output))
+    value_error(
+        "the weights are quantized, so input_quant, weight_scales and output_quant are needed");
+  desc.output_channels = weights.layout.dims[0];
+  const Array bias = read_bias(bias_object, desc.output_channels, quantized);
+  const Array scales = scaled ? dense_array(nb::module_::import_("numpy").attr("asarray")(
+                                                scaling.weight_scales, "float32"),
+                                            "weight_scales")
+                              : Array{};
+  const auto read = [](const Quantization& given) {
+    return given ? tw_quantization{given->first, given->second} : tw_quantization{1, 0};
+  };
+  desc.weights = weights.array.data();
+  desc.bias = data_of(bias);
+  desc.clamp = to_clamp(clamp);
+  desc.arithmetic = {TW_TYPE_NONE,
+                     weights.layout.type,
+                     read(scaling.input),
+                     read(scaling.output),
+                     static_cast<const float*>(data_of(scales)),
+                     scaled ? scales.array.size() : 0,
+                     scaling.weight_zero_point};
+  new (self) Class(desc);
+}
+
+void bind_matmul(nb::module_& module) {
+  using MatMul = Typed<tw_matmul_create>;
+  nb::class_<MatMul, Operator>(
+      module, "MatMul",
+      "clamp(x @ right + bias + residual), with NumPy's broadcasting. A right side given here is "
+      "packed once; without one, call op(x, right).")
+      .def(
+          "__init__",
+          [](MatMul* self, nb::handle right_object, nb::handle bias_object, bool transpose_input,
+             bool transpose_right, const Bounds& clamp) {
+            const Array right =
+                right_object.is_none() ? Array{} : view_or_copy(right_object, "right");
+            const Array bias = read_bias(bias_object, std::nullopt);
+            new (self) MatMul(tw_matmul_desc{sizeof(tw_matmul_desc), transpose_input,
+                                             transpose_right, data_of(right), right.layout,
+                                             static_cast<const float*>(data_of(bias)),
+                                             bias.layout.dims[0], to_clamp(clamp)});
+          },
+          "right"_a = nb::none(), "bias"_a = nb::none(), nb::kw_only(), "transpose_input"_a = false,
+          "transpose_right"_a = false, "clamp"_a = nb::none());
 }
 
 }  // namespace
@@ -40,33 +106,33 @@ void bind_filters(nb::module_& module) {
           [](Conv2d* self, nb::handle weights_object, nb::handle bias_object, const Sizes& stride,
              const Padding& padding, const Sizes& dilation, int64_t groups, const Bounds& clamp,
              const std::string& algorithm, const std::string& weight_order, bool warm_weights,
-             std::optional<int64_t> max_weight_bytes) {
+             std::optional<int64_t> max_weight_bytes, const Quantization& input,
+             nb::handle weight_scales, int32_t weight_zero_point, const Quantization& output) {
             tw_conv2d_desc desc = TW_CONV2D_DESC_INIT;
             desc.weight_order = to_choice(weight_order, {"ohwi", "oihw"}, "weight_order");
             const bool ohwi = desc.weight_order == TW_OHWI;
             const Array weights =
                 read_weights(weights_object, 4, ohwi ? "[O, KH, KW, I]" : "[O, I, KH, KW]");
             const int64_t* dims = weights.array.shape_ptr();
-            const Array bias = read_bias(bias_object, dims[0]);
+
             desc.window = to_window(std::vector{dims[ohwi ? 1 : 2], dims[ohwi ? 2 : 3]}, stride,
                                     padding, dilation);
             desc.groups = to_size(groups, "groups");
             desc.input_channels = dims[ohwi ? 3 : 1] * std::min<size_t>(desc.groups, dims[0]);
-            desc.output_channels = dims[0];
-            desc.weights = weights.array.data();
-            desc.bias = data_of(bias);
-            desc.clamp = to_clamp(clamp);
-            desc.arithmetic.weight_type = weights.layout.type;
+
             const size_t cap =
                 max_weight_bytes ? to_size(*max_weight_bytes, "max_weight_bytes") : SIZE_MAX;
-            new (self) Conv2d(desc);
+            construct(self, desc, weights, bias_object, clamp,
+                      {input, weight_scales, weight_zero_point, output});
             self->algorithm = algorithm;
             self->options.warm_weights = warm_weights;
             self->options.max_weight_bytes = cap;
           },
           "weights_ohwi"_a, "bias"_a = nb::none(), nb::kw_only(), "stride"_a = 1, "padding"_a = 0,
           "dilation"_a = 1, "groups"_a = 1, "clamp"_a = nb::none(), "algorithm"_a = "auto",
-          "weight_order"_a = "ohwi", "warm_weights"_a = false, "max_weight_bytes"_a = nb::none());
+          "weight_order"_a = "ohwi", "warm_weights"_a = false, "max_weight_bytes"_a = nb::none(),
+          "input_quant"_a = nb::none(), "weight_scales"_a = nb::none(), "weight_zero_point"_a = 0,
+          "output_quant"_a = nb::none());
 
   using FullyConnected = Typed<tw_fully_connected_create>;
   nb::class_<FullyConnected, Operator>(module, "FullyConnected",
@@ -74,19 +140,18 @@ void bind_filters(nb::module_& module) {
       .def(
           "__init__",
           [](FullyConnected* self, nb::handle weights_object, nb::handle bias_object,
-             const Bounds& clamp) {
+             const Bounds& clamp, const Quantization& input, nb::handle weight_scales,
+             int32_t weight_zero_point, const Quantization& output) {
             const Array weights = read_weights(weights_object, 2, "[N, K]");
-            const Array bias = read_bias(bias_object, weights.layout.dims[0]);
             tw_fully_connected_desc desc = TW_FULLY_CONNECTED_DESC_INIT;
-            desc.output_channels = weights.layout.dims[0];
             desc.input_channels = weights.layout.dims[1];
-            desc.weights = weights.array.data();
-            desc.bias = data_of(bias);
-            desc.clamp = to_clamp(clamp);
-            desc.arithmetic.weight_type = weights.layout.type;
-            new (self) FullyConnected(desc);
+            construct(self, desc, weights, bias_object, clamp,
+                      {input, weight_scales, weight_zero_point, output});
           },
-          "weights_nk"_a, "bias"_a = nb::none(), nb::kw_only(), "clamp"_a = nb::none());
+          "weights_nk"_a, "bias"_a = nb::none(), nb::kw_only(), "clamp"_a = nb::none(),
+          "input_quant"_a = nb::none(), "weight_scales"_a = nb::none(), "weight_zero_point"_a = 0,
+          "output_quant"_a = nb::none());
+  bind_matmul(module);
 }
 
 void bind_winograd(nb::module_& module) {

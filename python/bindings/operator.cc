@@ -51,6 +51,11 @@ size_t thread_count(std::optional<int64_t> threads) {
   return threads.value_or(0);
 }
 
+Array optional_array(nb::handle object, const char* name) {
+  return object.is_none() ? Array{.array = {}, .layout = {}, .dense = true}
+                          : view_or_copy(object, name);
+}
+
 void* workspace(size_t bytes) {
   thread_local client::Bytes memory;
   if (memory.size() < bytes) memory = client::Bytes(bytes);
@@ -72,6 +77,7 @@ std::shared_ptr<client::Plan> Operator::find_plan(const Key& key) {
   desc.input = key.input;
   desc.output = key.output;
   desc.residual = key.residual;
+  desc.right = key.right;
   desc.max_threads = key.threads != 0 ? key.threads : tw_default_threads();
   desc.algorithm = algorithm.c_str();
   std::shared_ptr<client::Plan> plan;
@@ -85,20 +91,26 @@ std::shared_ptr<client::Plan> Operator::find_plan(const Key& key) {
   return plan;
 }
 
-std::shared_ptr<client::Plan> Operator::plan(nb::handle x, std::optional<int64_t> threads) {
-  return find_plan({dense_array(x, "x", moves_only).layout, {}, {}, thread_count(threads)});
+std::shared_ptr<client::Plan> Operator::plan(nb::handle x, nb::handle right,
+                                             std::optional<int64_t> threads) {
+  return find_plan({dense_array(x, "x", moves_only).layout,
+                    {},
+                    {},
+                    optional_array(right, "right").layout,
+                    thread_count(threads)});
 }
 
-nb::object Operator::call(nb::handle x, nb::handle out, nb::handle residual,
+nb::object Operator::call(nb::handle x, nb::handle right, nb::handle out, nb::handle residual,
                           std::optional<int64_t> threads) {
   Array input = view_or_copy(x, "x", moves_only);
   const Array output = out.is_none() ? Array{} : writable_view(out, "out", moves_only);
   if (moves_only && !out.is_none() && output.array.dtype() != input.array.dtype())
     value_error("out must have the dtype of x");
-  Array addend = residual.is_none() ? Array{.array = {}, .layout = {}, .dense = true}
-                                    : view_or_copy(residual, "residual");
+  Array addend = optional_array(residual, "residual");
+  const Array factor = optional_array(right, "right");
   const auto plan_for_arrays = [&] {
-    return find_plan({input.layout, output.layout, addend.layout, thread_count(threads)});
+    return find_plan(
+        {input.layout, output.layout, addend.layout, factor.layout, thread_count(threads)});
   };
   std::shared_ptr<client::Plan> plan;
   try {
@@ -113,6 +125,7 @@ nb::object Operator::call(nb::handle x, nb::handle out, nb::handle residual,
   const tw_plan_info& info = plan->info();
   tw_buffers buffers = client::buffers(input.array.data(), nullptr,
                                        residual.is_none() ? nullptr : addend.array.data());
+  if (!right.is_none()) buffers.right = factor.array.data();
   nb::object result = nb::borrow(out);
   if (out.is_none()) {
     result = allocate(info.output, moves_only ? input.array.dtype() : dtype_of(info.output.type),
@@ -149,16 +162,19 @@ void bind_operator(nb::module_& module) {
       .def_prop_ro("multiply_adds", [](const Plan& p) { return p.info().multiply_adds; });
 
   nb::class_<Operator>(module, "Operator")
-      .def("__call__", &Operator::call, "x"_a.none(), nb::kw_only(), "out"_a = nb::none(),
-           "residual"_a = nb::none(), "threads"_a = nb::none(),
-           nb::sig("def __call__(self, x: numpy.typing.ArrayLike, *, out: "
+      .def("__call__", &Operator::call, "x"_a.none(), "right"_a = nb::none(), nb::kw_only(),
+           "out"_a = nb::none(), "residual"_a = nb::none(), "threads"_a = nb::none(),
+           nb::sig("def __call__(self, x: numpy.typing.ArrayLike, right: numpy.typing.ArrayLike | "
+                   "None = None, *, out: "
                    "numpy.typing.NDArray[typing.Any] | None = None, "
                    "residual: numpy.typing.ArrayLike | None = None, threads: int | None = None) -> "
                    "typing.Any"),
            "Runs the operator, on all the CPUs that the process may use unless `threads` says "
-           "otherwise. Convolution and fully connected add `residual` before they clamp; it may be "
+           "otherwise. Convolution and the matrix products add `residual` before they clamp; it "
+           "may be "
            "`out`.")
-      .def("plan", &Operator::plan, "x"_a, nb::kw_only(), "threads"_a = nb::none(),
+      .def("plan", &Operator::plan, "x"_a, "right"_a = nb::none(), nb::kw_only(),
+           "threads"_a = nb::none(),
            "Prepares for inputs like `x` ahead of the first call, and says what was chosen.");
 
   module.def("_begin_burst", [] { Pools::instance().begin_burst(); });

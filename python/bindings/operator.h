@@ -17,9 +17,10 @@ class Operator {
   Operator(const Operator&) = delete;
   Operator& operator=(const Operator&) = delete;
 
-  nb::object call(nb::handle x, nb::handle out, nb::handle residual,
+  nb::object call(nb::handle x, nb::handle right, nb::handle out, nb::handle residual,
                   std::optional<int64_t> threads);
-  std::shared_ptr<client::Plan> plan(nb::handle x, std::optional<int64_t> threads);
+  std::shared_ptr<client::Plan> plan(nb::handle x, nb::handle right,
+                                     std::optional<int64_t> threads);
 
   bool moves_only = false;  // so any dtype serves as the type of its size
   std::string algorithm = "auto";
@@ -27,7 +28,7 @@ class Operator {
 
  private:
   struct Key {
-    tw_layout input, output, residual;
+    tw_layout input, output, residual, right;
     size_t threads;  // 0 for the default
   };
 

@@ -7,8 +7,6 @@ namespace {
 
 using namespace nb::literals;
 
-using Quantization = std::optional<std::pair<float, int32_t>>;
-
 // The output is quantized as the input is, unless told otherwise.
 void read_quantization(const Quantization& input, const Quantization& output, auto& desc) {
   if (input) desc.input_quantization = {input->first, input->second};

@@ -14,6 +14,7 @@ class Isa:
     processors: str
     flags: list[str]
     lanes: int
+    complete: bool = True
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,10 @@ def combinations(row: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def read_family(manifest: Path, isas: dict[str, Isa]) -> Iterator[Kernel]:
+    everywhere = {"isa": [isa.name for isa in isas.values() if isa.complete]}
     for template, table in tomllib.loads(manifest.read_text("utf-8-sig")).items():
         for row in table["rows"]:
-            for parameters in combinations({"isa": list(isas)} | table.get("defaults", {}) | row):
+            for parameters in combinations(everywhere | table.get("defaults", {}) | row):
                 isa = isas[parameters.pop("isa")]
                 name = f"{table['name'].format(**parameters)}_{isa.name}"
                 family = manifest.parent.name

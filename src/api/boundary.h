@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <cstring>
 #include <memory>
 #include <new>
@@ -30,27 +31,39 @@ tw_status guard(Body body) noexcept {
   }
 }
 
-// The bytes of a caller's struct that this release knows. No struct has grown yet, so none may be
-// shorter than it is here.
+// The size that a struct had in the first release that had it.
+template <class Struct>
+inline constexpr size_t kFirstSize = sizeof(Struct);
+template <>
+inline constexpr size_t kFirstSize<tw_plan_desc> = offsetof(tw_plan_desc, right);
+template <>
+inline constexpr size_t kFirstSize<tw_buffers> = offsetof(tw_buffers, right);
+
+// The bytes of a caller's struct that this release knows.
 template <class Struct>
 size_t known_size(const Struct* given, const char* name) {
   const size_t size = non_null(given, name)->size;
-  if (size < sizeof(Struct) || size > 4096) {
+  if ((size < sizeof(Struct) && size != kFirstSize<Struct>) || size > 4096) {
     invalid("%s->size is %zu, not %zu: start the struct from its TW_*_INIT macro", name, size,
             sizeof(Struct));
   }
-  return sizeof(Struct);
+  return std::min(size, sizeof(Struct));
 }
 
-// A struct from a later header is accepted if it leaves its new fields zero.
+// Every field that a struct gains is zero by default. So one from an earlier header is filled out
+// with zeros, and one from a later header is accepted if it leaves its new fields zero.
 template <class Struct>
-const Struct& read_struct(const Struct* given, const char* name) {
+Struct read_struct(const Struct* given, const char* name) {
+  if (non_null(given, name)->size == sizeof(Struct)) [[likely]]
+    return *given;
   const auto* bytes = reinterpret_cast<const char*>(given);
   const size_t known = known_size(given, name);
   if (std::any_of(bytes + known, bytes + given->size, [](char byte) { return byte != 0; })) {
     unsupported("%s sets fields past the %zu bytes that this release knows", name, known);
   }
-  return *given;
+  Struct result = {};
+  std::memcpy(&result, given, known);
+  return result;
 }
 
 }  // namespace tw

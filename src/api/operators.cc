@@ -29,6 +29,10 @@ tw_status tw_fully_connected_create(const tw_fully_connected_desc* desc, tw_oper
   return create_from(desc, op);
 }
 
+tw_status tw_matmul_create(const tw_matmul_desc* desc, tw_operator** op) {
+  return create_from(desc, op);
+}
+
 tw_status tw_max_pool2d_create(const tw_max_pool2d_desc* desc, tw_operator** op) {
   return create_from(desc, op);
 }

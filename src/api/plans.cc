@@ -77,6 +77,10 @@ struct tw_plan {
       check_apart(input, buffers.input, indices, buffers.indices);
       check_apart(output, buffers.output, indices, buffers.indices);
     }
+    if (buffers.right != nullptr || right.layout != nullptr) {
+      check_operand(right, buffers.right);
+      check_apart(right, buffers.right, output, buffers.output);
+    }
     if (buffers.residual != nullptr) {
       check_operand(residual, buffers.residual);
       if (buffers.residual != buffers.output || !same_strides(*residual.layout, *output.layout)) {
@@ -91,6 +95,7 @@ struct tw_plan {
   Operand output{"buffers.output", &plan->tensors.output};
   Operand residual{"buffers.residual", plan->tensors.residual ? &*plan->tensors.residual : nullptr};
   Operand indices{"buffers.indices", plan->tensors.indices ? &*plan->tensors.indices : nullptr};
+  Operand right{"buffers.right", plan->tensors.right ? &*plan->tensors.right : nullptr};
   size_t workspace_bytes =
       tw::Workers::workspace_bytes(plan->threads, plan->shared_bytes, plan->scratch_bytes);
 };
@@ -105,6 +110,8 @@ tw_status tw_plan_create(const tw_operator* op, const tw_plan_desc* desc, tw_pla
     if (checked.max_threads < 1 || checked.max_threads > TW_MAX_THREADS) {
       tw::invalid("max_threads is %zu: it must be 1 to %d", checked.max_threads, TW_MAX_THREADS);
     }
+    if (checked.right.type != TW_TYPE_NONE && !op->op->takes_right())
+      tw::invalid("right is set, but this operator takes none");
     *plan = new tw_plan(op->op, checked);
   });
 }
@@ -128,16 +135,17 @@ tw_status tw_plan_get_info(const tw_plan* plan, tw_plan_info* info) {
 tw_status tw_plan_run(const tw_plan* plan, const tw_buffers* buffers, void* workspace,
                       size_t workspace_bytes, const tw_executor* executor) {
   return tw::guard([&] {
-    tw::non_null(plan, "plan")
-        ->check(tw::read_struct(buffers, "buffers"), workspace, workspace_bytes);
+    tw::non_null(plan, "plan");
+    const tw_buffers given = tw::read_struct(buffers, "buffers");
+    plan->check(given, workspace, workspace_bytes);
     if (executor != nullptr) {
       tw::non_null(executor->parallel_for, "executor->parallel_for");
       if (executor->concurrency == 0) tw::invalid("executor->concurrency is 0");
     }
     if (plan->output.bytes == 0) return;
     const tw::Plan& work = *plan->plan;
-    work.run(*buffers, tw::Workers(executor, usable_threads(work, executor), workspace,
-                                   work.shared_bytes, work.scratch_bytes));
+    work.run(given, tw::Workers(executor, usable_threads(work, executor), workspace,
+                                work.shared_bytes, work.scratch_bytes));
   });
 }
 

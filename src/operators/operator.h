@@ -1,6 +1,7 @@
 // What every operator and plan provides, and the checks that several share.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -16,6 +17,7 @@ struct Tensors {
   tw_layout input, output;
   std::optional<tw_layout> residual = std::nullopt;  // if the operator takes one
   std::optional<tw_layout> indices = std::nullopt;
+  std::optional<tw_layout> right = std::nullopt;
 };
 
 class Plan {
@@ -40,6 +42,8 @@ class Plan {
   const char* kernel = "";
   size_t weight_bytes = 0;
   double multiply_adds = 0;
+  std::array<size_t, 2> grain = {1,
+                                 1};  // the rows and columns of an image that it computes together
 };
 
 class Operator {
@@ -51,6 +55,7 @@ class Operator {
 
   // desc.input is resolved, and desc.algorithm is not null. The operator outlives the plan.
   virtual std::unique_ptr<Plan> plan(const tw_plan_desc& desc) const = 0;
+  virtual bool takes_right() const { return false; }
 };
 
 // Costs are counted in slots: the time of one vector multiply-add at the peak rate. Other rates in

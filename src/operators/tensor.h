@@ -31,6 +31,10 @@ size_t element_count(const tw_layout& layout);
 // From the first element to the end of the last.
 size_t span_bytes(const tw_layout& layout);
 
+inline bool is_dense(const tw_layout& layout) {
+  return span_bytes(layout) == element_count(layout) * element_bytes(layout.type);
+}
+
 struct Dimension {
   size_t length, stride;
 };

@@ -11,6 +11,9 @@ namespace tw {
 
 inline constexpr size_t kCacheLine = 64;
 
+// An odd number of cache lines, so that items this far apart fall in different sets.
+constexpr size_t odd_lines(size_t bytes) { return (divide_up(bytes, kCacheLine) | 1) * kCacheLine; }
+
 // Uninitialised, aligned to a cache line, and on huge pages when it is large enough to fill one.
 class Storage {
  public:

@@ -25,6 +25,7 @@ class IgemmTester {
   IgemmTester& taps(size_t count) { return taps_ = count, *this; }
   IgemmTester& depth(size_t count) { return depth_ = count, *this; }
   IgemmTester& with_nan() { return nan_ = true, *this; }
+  IgemmTester& unpacked() { return unpacked_ = true, *this; }
 
   void test(const IgemmKernel& kernel) const {
     SCOPED_TRACE(testing::Message()
@@ -36,9 +37,10 @@ class IgemmTester {
     const Values b = integers(panel_rows * columns_, -3, 3),
                  start = integers(rows_ * padded, -9, 9);
     const Values bias = integers(padded, -9, 9), residual = integers(rows_ * columns_, -9, 9);
-    const Values packed = pack(b, panel_rows, columns_, kernel.panel_columns, kernel.column_step);
+    const Values packed =
+        unpacked_ ? b : pack(b, panel_rows, columns_, kernel.panel_columns, kernel.column_step);
     const Tensor a_data(TW_F32, {taps_, rows_, depth_}, random_gaps(2), a),
-        b_data(TW_F32, {packed.size()}, {}, packed);
+        b_data(api_type(kernel.weights), {packed.size()}, {}, packed);
     const Tensor start_data(TW_F32, {rows_, padded}, {}, start),
         bias_data(TW_F32, {padded}, {}, bias);
     const Tensor residual_data(TW_F32, {rows_, columns_}, random_gaps(1), residual);
@@ -59,7 +61,7 @@ class IgemmTester {
                             taps_,
                             depth_,
                             a_rows.data(),
-                            {b_data.data(), panel_rows, first_row},
+                            {b_data.data(), unpacked_ ? columns_ : panel_rows, first_row},
                             chance(0.5) ? start_data.data() : nullptr,
                             padded,
                             chance(0.5) ? bias_data.data() : nullptr,
@@ -88,7 +90,7 @@ class IgemmTester {
 
  private:
   size_t rows_ = 1, columns_ = 1, taps_ = 1, depth_ = 1;
-  bool nan_ = false;
+  bool nan_ = false, unpacked_ = false;
 };
 
 TW_KERNEL_SUITE(Igemm, IgemmKernel);
@@ -131,7 +133,8 @@ TEST_P(Igemm, RepeatedTilesMoveEveryOperand) {
         expected[tile * columns + j] += a[tile * depth + k] * matrix[k * columns + j];
     }
   }
-  const Tensor a_data(TW_F32, {a.size()}, {}, a), b_data(TW_F32, {b.size()}, {}, b),
+  const Tensor a_data(TW_F32, {a.size()}, {}, a),
+      b_data(api_type(kernel().weights), {b.size()}, {}, b),
       bias_data(TW_F32, {bias.size()}, {}, bias);
   const float *a_rows[kMaxTileRows] = {a_data.data()}, *residual_row = residual.data();
   float* out_row = out.data();
@@ -166,7 +169,17 @@ TEST_P(Igemm, FewRowsAcrossManyPanels) {
 TEST_P(Igemm, NoTapsLeavesTheBias) { IgemmTester().rows(2).columns(5).taps(0).test(kernel()); }
 
 TEST_P(Igemm, NanPassesTheClamp) {
-  for (int i = 0; i < 12; ++i) IgemmTester().rows(3).columns(21).depth(4).with_nan().test(kernel());
+  for (int i = 0; i < 12; ++i) IgemmTester().rows(2).columns(21).depth(4).with_nan().test(kernel());
+}
+
+TW_KERNEL_SUITE(Axpy, AxpyKernel);
+
+TEST_P(Axpy, EveryTileAndTail) {
+  for (size_t rows = 1; rows <= kernel().max_rows; ++rows) {
+    for (size_t columns = 1; columns <= 2 * kernel().lanes + 1; ++columns)
+      IgemmTester().rows(rows).columns(columns).depth(pick(1, 9)).unpacked().test(kernel());
+  }
+  IgemmTester().rows(2).columns(2100).depth(5).with_nan().unpacked().test(kernel());
 }
 
 void test_batch(const BatchGemmKernel& kernel, size_t rows, size_t columns, size_t depth) {

@@ -24,19 +24,7 @@ void test_every_algorithm(ConvCase conv) {
 
 // Random geometry and epilogue, on the default algorithm, the direct one and two others.
 void test_random(ConvCase conv) {
-  tw_window& window = conv.window;
-  for (size_t axis = 0; axis < 2; ++axis) {
-    window.kernel[axis] = pick_from<size_t>({1, 2, 3, 3, 3, 4, 5, 7, 9});
-    window.stride[axis] = pick_from<size_t>({1, 1, 1, 2, 2, 3});
-    window.dilation[axis] = pick_from<size_t>({1, 1, 1, 1, 2, 3, 4});
-    const size_t extent = window.dilation[axis] * (window.kernel[axis] - 1) + 1;
-    const size_t before = window.padding[axis] = pick(0, extent),
-                 after = window.padding[axis + 2] = pick(0, extent);
-    (axis == 0 ? conv.height : conv.width) =
-        std::max(extent, before + after + 1) - before - after + pick(0, chance(0.2) ? 40 : 12);
-  }
-  conv.batch = pick(1, 2);
-  conv.randomize();
+  conv.random_window().randomize();
   if (chance(0.7)) conv.bias = gaussian(conv.outputs);
   if (chance(0.4)) conv.residual = gaussian(product(conv.output_shape()));
   if (chance(0.5)) conv.clamp = {-0.5F, chance(0.5) ? INFINITY : 0.75F};

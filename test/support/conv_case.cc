@@ -4,8 +4,8 @@
 
 namespace tw::test {
 
-ConvCase& ConvCase::fill(double input, double weight) {
-  x.assign(product(input_shape()), input);
+ConvCase& ConvCase::fill(double value, double weight) {
+  x.assign(product(input_shape()), value);
   weights.assign(weight_count(), weight);
   return *this;
 }
@@ -16,9 +16,24 @@ ConvCase& ConvCase::randomize() {
   return *this;
 }
 
+ConvCase& ConvCase::random_window() {
+  for (size_t axis = 0; axis < 2; ++axis) {
+    window.kernel[axis] = pick_from<size_t>({1, 2, 3, 3, 3, 4, 5, 7, 9});
+    window.stride[axis] = pick_from<size_t>({1, 1, 1, 2, 2, 3});
+    window.dilation[axis] = pick_from<size_t>({1, 1, 1, 1, 2, 3, 4});
+    const size_t extent = window.dilation[axis] * (window.kernel[axis] - 1) + 1;
+    const size_t before = window.padding[axis] = pick(0, extent),
+                 after = window.padding[axis + 2] = pick(0, extent);
+    (axis == 0 ? height : width) =
+        std::max(extent, before + after + 1) - before - after + pick(0, chance(0.2) ? 40 : 12);
+  }
+  batch = pick(1, 2);
+  return *this;
+}
+
 Shape ConvCase::output_shape() const {
-  const auto length = [&](size_t axis, size_t input) {
-    const size_t padded = input + window.padding[axis] + window.padding[axis + 2];
+  const auto length = [&](size_t axis, size_t given) {
+    const size_t padded = given + window.padding[axis] + window.padding[axis + 2];
     return (padded - window.dilation[axis] * (window.kernel[axis] - 1) - 1) / window.stride[axis] +
            1;
   };
@@ -71,8 +86,9 @@ client::Operator ConvCase::create(tw_weight_order order) const {
     ordered[(i / depth / taps * depth + i % depth) * taps + i / depth % taps] =
         static_cast<float>(weights[i]);
   }
-  const Tensor weight_data(TW_F32, {weights.size()}, {}, {ordered.begin(), ordered.end()});
-  const Tensor bias_data(TW_F32, {bias.size()}, {}, bias);
+  const Tensor weight_data(weight_type, {weights.size()}, {}, {ordered.begin(), ordered.end()});
+  const Tensor bias_data(weight_type == TW_S8 || weight_type == TW_U8 ? TW_S32 : TW_F32,
+                         {bias.size()}, {}, bias);
   tw_conv2d_desc desc = TW_CONV2D_DESC_INIT;
   desc.window = window;
   desc.input_channels = inputs;
@@ -82,12 +98,19 @@ client::Operator ConvCase::create(tw_weight_order order) const {
   desc.weight_order = order;
   desc.bias = bias.empty() ? nullptr : bias_data.data();
   desc.clamp = clamp;
+  desc.arithmetic = {type,
+                     weight_type,
+                     input,
+                     output,
+                     weight_scales.data(),
+                     weight_scales.size(),
+                     weight_zero_point};
   return client::create(tw_conv2d_create, &desc);
 }
 
 std::vector<std::string> ConvCase::algorithms(const client::Operator& op) const {
   std::vector<std::string> names = {"direct"};
-  tw_plan_desc desc = plan_desc(TW_F32, input_shape());
+  tw_plan_desc desc = plan_desc(type, input_shape());
   for (int i = 0; i < 64; ++i) {
     const std::string name =
         "winograd-" + std::to_string(i / 8 + 1) + "x" + std::to_string(i % 8 + 1);
@@ -102,10 +125,10 @@ std::vector<std::string> ConvCase::algorithms(const client::Operator& op) const 
 }
 
 Result ConvCase::run(const client::Operator& op, const std::string& algorithm) const {
-  const Tensor input(TW_F32, input_shape(), random_gaps(3), x);
-  if (residual.empty()) return test::run(op, input, {algorithm, random_gaps(3)});
-  const Tensor addend(TW_F32, output_shape(), random_gaps(3), residual);
-  return test::run(op, input, {algorithm, random_gaps(3), &addend, chance(0.5)});
+  const Tensor tensor(type, input_shape(), random_gaps(3), x);
+  if (residual.empty()) return test::run(op, tensor, {algorithm, random_gaps(3)});
+  const Tensor addend(type, output_shape(), random_gaps(3), residual);
+  return test::run(op, tensor, {algorithm, random_gaps(3), &addend, chance(0.5)});
 }
 
 std::ostream& operator<<(std::ostream& out, const ConvCase& conv) {

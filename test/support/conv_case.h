@@ -15,8 +15,9 @@ struct ConvCase {
   ConvCase& dilation(size_t step) { return std::ranges::fill(window.dilation, step), *this; }
   ConvCase& padding(size_t size) { return std::ranges::fill(window.padding, size), *this; }
   ConvCase& grouped(size_t count) { return groups = count, *this; }
-  ConvCase& fill(double input, double weight);
+  ConvCase& fill(double value, double weight);
   ConvCase& randomize();
+  ConvCase& random_window();  // and an image that it fits
 
   Shape input_shape() const { return {batch, height, width, inputs}; }
   Shape output_shape() const;
@@ -39,6 +40,10 @@ struct ConvCase {
   size_t batch = 1, height = 1, width = 1, inputs = 1, outputs = 1, groups = 1;
   tw_window window = TW_WINDOW_INIT;
   tw_clamp clamp = TW_CLAMP_INIT;
+  tw_type type = TW_F32, weight_type = TW_F32;
+  tw_quantization input = TW_QUANTIZATION_INIT, output = TW_QUANTIZATION_INIT;
+  std::vector<float> weight_scales = {1};
+  int weight_zero_point = 0;
   Values x, weights;      // NHWC and OHWI
   Values bias, residual;  // may be empty
 };

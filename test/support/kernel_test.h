@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "src/dispatch/machine.h"
+#include "src/operators/conversion.h"
 #include "test/support/tensor.h"
 
 namespace tw::test {
@@ -20,8 +21,6 @@ class KernelTest : public testing::TestWithParam<const Kernel*> {
 
   static const Kernel& kernel() { return *KernelTest::GetParam(); }
 };
-
-inline tw_type api_type(Type type) { return TW_F32 + static_cast<tw_type>(type); }
 
 // No bounds, one, or both, for sums of small integers.
 inline Clamp random_clamp() {

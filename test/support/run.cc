@@ -18,6 +18,7 @@ Result run(const client::Operator& op, const Tensor& input, const RunOptions& op
   tw_plan_desc desc = TW_PLAN_DESC_INIT;
   desc.input = input.layout();
   desc.algorithm = options.algorithm.c_str();
+  if (options.right != nullptr) desc.right = options.right->layout();
   const client::Plan dense(op, desc);
   Result result = {client::shape(dense.info().output), {}, dense.info().algorithm};
 
@@ -44,6 +45,7 @@ Result run(const client::Operator& op, const Tensor& input, const RunOptions& op
     tw_buffers buffers = client::buffers(input.data(), output.data(),
                                          residual != nullptr ? residual->data() : nullptr);
     if (index_type != TW_TYPE_NONE) buffers.indices = indices.data();
+    if (options.right != nullptr) buffers.right = options.right->data();
     plan.run(buffers, workspace.data() + workspace.size() - plan.info().workspace_bytes,
              tw_thread_pool_executor(pool.get()));
     EXPECT_EQ(plan.info().algorithm, result.algorithm);

@@ -12,6 +12,7 @@ struct RunOptions {
   Shape output_gaps = {};
   const Tensor* residual = nullptr;
   bool in_place = false;  // the residual is copied to the output, and read from there
+  const Tensor* right = nullptr;
 };
 
 struct Result {

@@ -9,9 +9,9 @@
 namespace tw {
 
 struct PackedView {
-  const float* panels;  // the first panel to use
-  size_t panel_rows;    // the height of a whole panel
-  size_t first_row;     // where this product starts in each
+  const void* panels;  // the first panel to use
+  size_t panel_rows;   // the height of a whole panel
+  size_t first_row;    // where this product starts in each
 };
 
 // Two streams that a kernel prefetches, each advancing by its step for every row of a panel that
@@ -23,7 +23,7 @@ struct Prefetch {
   size_t a_step;            // in sixteenths of a byte
 };
 
-// Further tiles, in which the pointers of each kind lie this many floats past the last tile's.
+// Further tiles, in which the pointers of each kind lie this many elements past the last tile's.
 // `start` does not move. The output that would follow the last tile is prefetched.
 struct Repeat {
   size_t tiles = 1;
@@ -50,9 +50,13 @@ struct IgemmArgs {
 };
 
 struct IgemmKernel : KernelInfo {
+  Type weights;
   size_t max_rows, panel_columns, column_step;
   void (*run)(const IgemmArgs&);
 };
+
+// Takes one tap, and one B for all tiles: a row-major matrix, with rows `panel_rows` apart.
+struct AxpyKernel : IgemmKernel {};
 
 // C = A * B, or C += A * B, for each of a batch of planes. Strides are in floats.
 struct BatchGemmArgs {

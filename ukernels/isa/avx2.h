@@ -10,6 +10,8 @@ namespace tw::avx2 {
 inline constexpr size_t kLanes = 8;
 using F32 = __m256;
 using I32 = Vector<int32_t, 32>;
+using U32 = Vector<uint32_t, 32>;
+using I16 = Vector<int16_t, 32>;
 using U8 = Vector<uint8_t, 32>;
 
 struct Tail {
@@ -79,6 +81,25 @@ TW_INLINE void store_piece(void* p, U8 v) {
                           : _mm256_extracti128_si256(__m256i(v), 1));
 }
 TW_INLINE I32 sum_bytes(U8 v) { return I32(_mm256_sad_epu8(__m256i(v), _mm256_setzero_si256())); }
+
+template <Code T>
+TW_INLINE I16 load_words(const T* p) {
+  const auto v = load_as<__m128i>(p);
+  return I16(std::is_signed_v<T> ? _mm256_cvtepi8_epi16(v) : _mm256_cvtepu8_epi16(v));
+}
+TW_INLINE __m128i low_bytes(I32 a, I32 b) {
+  const __m256i both = _mm256_blend_epi16(__m256i(a), _mm256_slli_epi32(__m256i(b), 16), 0xaa);
+  const __m256i halves = _mm256_shuffle_epi8(both, _mm256_set1_epi64x(0x0e0a06020c080400));
+  return _mm_unpacklo_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
+}
+TW_INLINE I32 splat_word(const void* p) { return I32(splat(load_as<float>(p))); }
+TW_INLINE I16 pairs(I16 v) { return v; }
+TW_INLINE void add_products(I32& sum, I32 a, I16 b) {
+  I32 products;
+  asm volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+               : "+x"(sum), "=&x"(products)
+               : "x"(a), "x"(b));
+}
 
 TW_INLINE F32 fma(F32 a, F32 b, F32 c) { return _mm256_fmadd_ps(a, b, c); }
 TW_INLINE F32 fnma(F32 a, F32 b, F32 c) { return _mm256_fnmadd_ps(a, b, c); }

@@ -17,6 +17,8 @@ namespace tw::avx512 {
 inline constexpr size_t kLanes = 16;
 using F32 = __m512;
 using I32 = Vector<int32_t, 64>;
+using U32 = Vector<uint32_t, 64>;
+using I16 = Vector<int16_t, 64>;
 using U8 = Vector<uint8_t, 64>;
 
 struct Tail {
@@ -72,6 +74,23 @@ TW_INLINE void store_piece(void* p, U8 v) {
                           : _mm512_extracti32x4_epi32(__m512i(v), kIndex));
 }
 TW_INLINE I32 sum_bytes(U8 v) { return I32(_mm512_sad_epu8(__m512i(v), _mm512_setzero_si512())); }
+
+template <Code T>
+TW_INLINE I16 load_words(const T* p) {
+  const auto v = load_as<__m256i>(p);
+  return I16(std::is_signed_v<T> ? _mm512_cvtepi8_epi16(v) : _mm512_cvtepu8_epi16(v));
+}
+TW_INLINE __m256i low_bytes(I32 a, I32 b) {
+  return _mm256_set_m128i(_mm512_cvtepi32_epi8(__m512i(b)), _mm512_cvtepi32_epi8(__m512i(a)));
+}
+TW_INLINE I32 splat_word(const void* p) { return I32(splat(load_as<float>(p))); }
+TW_INLINE I16 pairs(I16 v) { return v; }
+TW_INLINE void add_products(I32& sum, I32 a, I16 b) {
+  I32 products;
+  asm volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+               : "+v"(sum), "=&v"(products)
+               : "v"(a), "v"(b));
+}
 
 TW_INLINE F32 fma(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
 TW_INLINE F32 fnma(F32 a, F32 b, F32 c) { return _mm512_fnmadd_ps(a, b, c); }

@@ -11,6 +11,8 @@ namespace tw::portable {
 inline constexpr size_t kLanes = 4;
 using F32 = Vector<float, 16>;
 using I32 = Vector<int32_t, 16>;
+using U32 = Vector<uint32_t, 16>;
+using I16 = Vector<int16_t, 16>;
 using U8 = Vector<uint8_t, 16>;
 
 // The first 1 to kLanes lanes. Loads zero the others; memory under them is not touched.
@@ -82,6 +84,29 @@ TW_INLINE I32 sum_bytes(U8 v) {
   return (pairs & 0xffff) + (pairs >> 16);
 }
 
+// Codes in 16-bit lanes.
+template <Code T>
+TW_INLINE I16 load_words(const T* p) {
+  return __builtin_convertvector(load_as<Vector<T, 8>>(p), I16);
+}
+
+// The low byte of each lane of a, then of b.
+TW_INLINE auto low_bytes(I32 a, I32 b) {
+  return __builtin_convertvector(__builtin_shufflevector(I16(a), I16(b), 0, 2, 4, 6, 8, 10, 12, 14),
+                                 Vector<uint8_t, 8>);
+}
+
+// Four bytes, in every lane.
+TW_INLINE I32 splat_word(const void* p) { return I32{} + load_as<int32_t>(p); }
+
+// Each lane of sum gains the products of a pair of s16 from a, whose lanes are all alike, and its
+// own pair from b. `pairs` puts those in whatever form suits that.
+TW_INLINE I16 pairs(I16 v) { return v; }
+TW_INLINE void add_products(I32& sum, I32 a, I16 b) {
+  const auto low = [](auto v) { return I32(U32(v) << 16) >> 16; };
+  sum = I32(U32(sum) + U32(low(a) * low(b)) + U32((a >> 16) * (I32(b) >> 16)));
+}
+
 // a * b + c and c - a * b, fused where the ISA can.
 TW_INLINE F32 fma(F32 a, F32 b, F32 c) { return a * b + c; }
 TW_INLINE F32 fnma(F32 a, F32 b, F32 c) { return c - a * b; }
@@ -98,10 +123,7 @@ TW_INLINE F32 at_most(F32 x, F32 bound) { return bound < x ? bound : x; }
 TW_INLINE F32 poison(F32 v, F32 a, F32 b) { return F32(I32(v) | (a != a) | (b != b)); }
 
 // The larger of two values that are not negative, by their bits, so that NaN is the largest.
-TW_INLINE F32 max_bits(F32 a, F32 b) {
-  using U32 = Vector<uint32_t, 16>;
-  return U32(a) > U32(b) ? a : b;
-}
+TW_INLINE F32 max_bits(F32 a, F32 b) { return U32(a) > U32(b) ? a : b; }
 
 // Whether any |x| is above the bound, by their bits: NaN is, and denormals count in any mode.
 TW_INLINE bool any_exceeds(F32 x, F32 bound) {

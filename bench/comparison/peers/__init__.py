@@ -37,16 +37,17 @@ class Runner:
 class Peer:
     direct: bool = False  # Never convolves by Winograd's method.
     cappable: bool = False  # Obeys AVX2_CAP.
+    quantizes: bool = False  # Is timed on quantized convolution and fully connected.
     conda: bool = False  # Lives in the conda environment.
 
 
 OURS = "tilewright"  # "tilewright:NAME" is ours with a forced convolution algorithm.
 MEMCPY = "memcpy"
 PEERS = {
-    "xnnpack": Peer(direct=True),
-    "onednn": Peer(direct=True, cappable=True, conda=True),
-    "onnxruntime": Peer(direct=True),
-    "ncnn": Peer(),
+    "xnnpack": Peer(direct=True, quantizes=True),
+    "onednn": Peer(direct=True, cappable=True, quantizes=True, conda=True),
+    "onnxruntime": Peer(direct=True, quantizes=True),
+    "ncnn": Peer(quantizes=True),
     "pytorch": Peer(cappable=True, conda=True),
     "mnn": Peer(),
     "openvino": Peer(cappable=True),

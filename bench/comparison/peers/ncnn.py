@@ -23,7 +23,7 @@ VERSION = ncnn.__version__
 ALLOCATOR = ncnn.PoolAllocator()
 CPU_FEATURES = np._core._multiarray_umath.__cpu_features__  # type: ignore[attr-defined]
 PACKS = [16, 8, 4, 1] if CPU_FEATURES["AVX512F"] else [8, 4, 1] if CPU_FEATURES["AVX"] else [4, 1]
-F32_TAG = bytes(4)  # Precedes weights in a model file.
+F32_TAG, S8_TAG = bytes(4), (0x000D4B38).to_bytes(4, "little")  # Precede weights in a model file.
 
 
 def window_parameters(op: Window, stride: int, padding: Shape) -> dict[int, int]:
@@ -39,10 +39,12 @@ def describe(problem: Problem) -> dict[str, dict[int, int]]:
         case Conv():
             parameters = window_parameters(op, stride=3, padding=(14, 4, 16, 15))
             parameters |= {0: op.outputs, 2: op.dilation, 5: 1, 6: problem.weights.size}
+            if problem.quantized_filter:
+                parameters |= {8: 101}  # Takes and gives codes.
             if op.groups == 1:
                 return {"Convolution": parameters}
             return {"ConvolutionDepthWise": parameters | {7: op.groups}}
-        case FullyConnected():
+        case FullyConnected(dtype="float32"):
             rows, depth = op.input_shape
             return {
                 "InnerProduct": {0: op.outputs, 1: 1, 2: problem.weights.size},
@@ -54,6 +56,19 @@ def describe(problem: Problem) -> dict[str, dict[int, int]]:
         case Reduce(dtype="float32", is_global_pool=True):
             return {"Pooling": {0: int(op.kind == "mean"), 4: 1}}
     raise NotImplementedError
+
+
+def model_data(problem: Problem, kind: str) -> bytes:
+    weights = channels_first(problem.weights).tobytes()
+    if not problem.quantized_filter:
+        return F32_TAG + weights + (F32_TAG if kind == "Gemm" else b"") + problem.bias.tobytes()
+    assert isinstance(problem.op, Conv)
+    scale, count = (
+        problem.weight_scale,
+        problem.op.outputs if kind == "Convolution" else problem.op.groups,
+    )
+    floats = np.array([*problem.bias * scale, *[1 / scale] * count, 1, 1], np.float32)
+    return S8_TAG + weights + bytes(-len(weights) % 4) + floats.tobytes()
 
 
 def shape_hint(shape: Shape) -> str:
@@ -73,8 +88,7 @@ def runner(
     x, y = (shape_hint(s) if hinted else "" for s in (problem.x.shape, problem.op.output_shape))
     net.load_param_mem(f"7767517\n2 2\nInput x 0 1 x {x}\n{kind} y 1 1 x y {y} {fields}\n")
     with NamedTemporaryFile(buffering=0) as file:
-        file.write(F32_TAG + channels_first(problem.weights).tobytes())
-        file.write((F32_TAG if kind == "Gemm" else b"") + problem.bias.tobytes())
+        file.write(model_data(problem, kind))
         net.load_model(file.name)
     layer = net.layers()[1]
 
@@ -84,7 +98,8 @@ def runner(
     # A blob holds one image, so a batch is a call for each.
     planar = channels_first(problem.x)
     images = list(planar) if planar.ndim == 4 else [planar]
-    pack = next(pack for pack in PACKS if len(images[0]) % pack == 0)
+    packs = [8, 1] if problem.quantized_filter else PACKS
+    pack = next(pack for pack in packs if len(images[0]) % pack == 0)
     blobs = [(repack(ncnn.Mat(image).clone(), pack), ncnn.Mat()) for image in images]
 
     def run() -> None:

@@ -51,6 +51,7 @@ class Request(ctypes.Structure):
         ("names", ctypes.c_char_p * 2),
         ("data", ctypes.c_void_p * 4),
         ("sizes", ctypes.c_int64 * 18),
+        ("weight_scale", ctypes.c_float),
     )
 
 
@@ -66,8 +67,10 @@ def runner(problem: Problem, primitive: str, layout: str) -> Runner | None:
     else:
         sizes += (*sizes[2:4], 0, 0, 0, 0, 1, 1)  # One window covers the whole input.
     sizes += (op.groups if isinstance(op, Conv) else 1, TYPES[op.dtype])
-    data = tuple(array.ctypes.data for array in (problem.x, problem.weights, problem.bias, y))
-    request = Request((primitive.encode(), layout.encode()), data, sizes)
+    # It adds the bias after scaling.
+    bias = (problem.bias * (problem.weight_scale if problem.quantized_filter else 1)).astype("f4")
+    data = tuple(array.ctypes.data for array in (problem.x, problem.weights, bias, y))
+    request = Request((primitive.encode(), layout.encode()), data, sizes, problem.weight_scale)
     return wrap(f"{primitive} {layout}", SHIM.create(ctypes.byref(request)), y)
 
 

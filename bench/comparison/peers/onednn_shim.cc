@@ -15,6 +15,7 @@ struct Request {
   const char* layout;
   void *x, *weights, *bias, *y;
   int64_t input[4], output[4], kernel[2], padding[4], stride, dilation, groups, type;
+  float weight_scale;
 };
 
 struct Layer {
@@ -49,23 +50,30 @@ Layer* Create(const Request& r) {
   const auto inference = dnnl::prop_kind::forward_inference;
   const int64_t k = input[1] / r.groups, n = output[1] / r.groups;
 
-  memory::desc weights, bias = describe({output[1]}, Tag::a);
+  memory::desc weights, bias;
   const auto any_weights = [&] { return describe(weights.get_dims(), Tag::any); };
+  const bool quantized = r.type == dnnl_s8;
+  dnnl::primitive_attr scaling;
+  if (quantized) scaling.set_scales_mask(DNNL_ARG_WEIGHTS, 0);
+  const auto as_bias = [&](const memory::dims& dims, Tag tag) {
+    return quantized ? memory::desc(dims, memory::data_type::f32, tag) : describe(dims, tag);
+  };
+  bias = as_bias({output[1]}, Tag::a);
   dnnl::primitive_desc chosen;
   if (name == "convolution") {
     weights = r.groups == 1 ? describe({n, k, kernel[0], kernel[1]}, Tag::ohwi)
                             : describe({r.groups, n, k, kernel[0], kernel[1]}, Tag::gohwi);
     chosen = dnnl::convolution_forward::primitive_desc(
         engine, inference, dnnl::algorithm::convolution_direct, x, any_weights(), bias, y, stride,
-        gaps, before, after);
+        gaps, before, after, scaling);
   } else if (name == "inner_product") {
     weights = describe({n, k}, Tag::ab);
-    chosen =
-        dnnl::inner_product_forward::primitive_desc(engine, inference, x, any_weights(), bias, y);
+    chosen = dnnl::inner_product_forward::primitive_desc(engine, inference, x, any_weights(), bias,
+                                                         y, scaling);
   } else if (name == "matmul") {
     weights = describe({k, n}, Tag::ba);
-    bias = describe({1, n}, Tag::ab);
-    chosen = dnnl::matmul::primitive_desc(engine, x, any_weights(), bias, y);
+    bias = as_bias({1, n}, Tag::ab);
+    chosen = dnnl::matmul::primitive_desc(engine, x, any_weights(), bias, y, scaling);
   } else if (!name.ends_with("pool")) {
     using enum dnnl::algorithm;
     const auto kind = name == "mean"  ? reduction_mean
@@ -95,6 +103,9 @@ Layer* Create(const Request& r) {
   if (!weights.is_zero()) {
     pack(DNNL_ARG_WEIGHTS, weights, r.weights);
     pack(DNNL_ARG_BIAS, bias, r.bias);
+    const memory scale({{1}, memory::data_type::f32, Tag::a}, engine);
+    *static_cast<float*>(scale.get_data_handle()) = r.weight_scale;
+    if (quantized) layer->arguments[DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS] = scale;
   }
   return layer;
 }

@@ -10,6 +10,7 @@ from ..operators import (
     Array,
     Conv,
     FullyConnected,
+    MatMul,
     Move,
     Pool,
     Problem,
@@ -17,6 +18,8 @@ from ..operators import (
     Window,
     channels_first,
 )
+
+Parts = tuple[list[onnx.NodeProto], dict[str, Array]]  # Nodes, and their constants.
 
 
 def window_attributes(op: Window) -> dict[str, Any]:
@@ -31,7 +34,7 @@ def tensor(name: str, like: Array, shaped: bool = True) -> onnx.ValueInfoProto:
 def is_planar(problem: Problem) -> bool:
     """Whether the model takes its images channels first."""
     op = problem.op
-    return isinstance(op, Window) or (
+    return (isinstance(op, Window) and not problem.quantized_filter) or (
         isinstance(op, Reduce) and op.is_global_pool and op.dtype == "float32"
     )
 
@@ -42,8 +45,39 @@ def model_input(problem: Problem) -> Array:
     return channels_first(problem.x) if is_planar(problem) else problem.x
 
 
-def build_model(problem: Problem) -> bytes:
+def quantized_filter(problem: Problem, attributes: dict[str, Any]) -> Parts:
+    """ONNX Runtime's own operators, which take channels last."""
+    constants = {
+        "one": np.array(1, np.float32),
+        "zero": np.array(0, np.int8),
+        "w": channels_first(problem.weights),
+    }
+    constants |= {"scale": np.array(problem.weight_scale, np.float32), "b": problem.bias}
+    factors = ["x", "one", "zero", "w", "scale", "zero"]
+    if isinstance(problem.op, Conv):
+        kind, inputs, attributes = (
+            "QLinearConv",
+            [*factors, "one", "zero", "b"],
+            attributes | {"channels_last": 1},
+        )
+    else:
+        kind, inputs = "QGemm", [*factors, "b", "one", "zero"]
+    return [helper.make_node(kind, inputs, ["y"], domain="com.microsoft", **attributes)], constants
+
+
+def matmul(op: MatMul) -> Parts:
+    rank = len(op.input_shape)
+    swap = helper.make_node(
+        "Transpose", ["right"], ["b"], perm=[*range(rank - 2), rank - 1, rank - 2]
+    )
+    product = helper.make_node("MatMul", ["x", "b" if op.transposed else "right"], ["y"])
+    return [swap, product] if op.transposed else [product], {}
+
+
+def parts(problem: Problem) -> Parts:
     match op := problem.op:
+        case MatMul():
+            return matmul(op)
         case Conv():
             kind, attributes = "Conv", window_attributes(op)
             attributes |= {"dilations": [op.dilation] * 2, "group": op.groups}
@@ -57,7 +91,9 @@ def build_model(problem: Problem) -> bytes:
             kind, attributes = f"Reduce{op.kind.title()}", {"axes": op.axes}
         case Move():
             kind, attributes = "Transpose", {"perm": op.view()[1]}
-    x = model_input(problem)
+    if problem.quantized_filter:
+        return quantized_filter(problem, attributes)
+    x = problem.x
     constants = {"w": channels_first(problem.weights), "b": problem.bias}
     constants = {name: array for name, array in constants.items() if array.size}
     nodes = [helper.make_node(kind, ["x", *constants], ["y"], **attributes)]
@@ -69,8 +105,16 @@ def build_model(problem: Problem) -> bytes:
             helper.make_node(kind, ["real_x"], ["real_y"], **attributes),
             helper.make_node("QuantizeLinear", ["real_y", *constants], ["y"]),
         ]
+    return nodes, constants
+
+
+def build_model(problem: Problem) -> bytes:
+    nodes, constants = parts(problem)
+    x = model_input(problem)
     initializers = [numpy_helper.from_array(array, name) for name, array in constants.items()]
-    ends = [tensor("x", x)], [tensor("y", x, shaped=False)]
+    right = [tensor("right", problem.weights)] * isinstance(problem.op, MatMul)
+    ends = [tensor("x", x), *right], [tensor("y", x, shaped=False)]
     graph = helper.make_graph(nodes, "layer", *ends, initializers)
     model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 17)])
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
     return bytes(model.SerializeToString())

@@ -26,6 +26,7 @@ def subgraph(model: onnx.ModelProto, nodes: list[onnx.NodeProto], x: Array) -> b
     """Returns a model of consecutive nodes alone, with input x."""
     constants = [c for c in model.graph.initializer if any(c.name in n.input for n in nodes)]
     ends = [tensor(nodes[0].input[0], x)], [tensor(nodes[-1].output[0], x, shaped=False)]
+    ends[0].extend(model.graph.input[1:])
     graph = onnx.helper.make_graph(nodes, "part", *ends, constants)
     part = onnx.helper.make_model(
         graph, opset_imports=model.opset_import, ir_version=model.ir_version
@@ -47,9 +48,13 @@ def prepare(problem: Problem, threads: int) -> list[Runner]:
     nodes = [node for node in model.graph.node if not node.op_type.startswith("Reorder")]
     x = aligned(convert("ReorderInput", model_input(problem)))
     session = load(subgraph(model, nodes, x), threads)
-    y = aligned(session.run(None, {nodes[0].input[0]: x})[0])
+    inputs = {nodes[0].input[0]: x} | {
+        right.name: aligned(problem.weights) for right in model.graph.input[1:]
+    }
+    y = aligned(session.run(None, inputs)[0])
     binding = session.io_binding()
-    binding.bind_cpu_input(nodes[0].input[0], x)
+    for name, array in inputs.items():
+        binding.bind_cpu_input(name, array)
     binding.bind_output(nodes[-1].output[0], "cpu", 0, y.dtype, y.shape, y.ctypes.data)
 
     def output() -> Array:

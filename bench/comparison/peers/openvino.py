@@ -8,7 +8,7 @@ sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
 import openvino as ov
 
-from ..operators import Move, Problem, Reduce, channels_last
+from ..operators import MatMul, Move, Problem, Reduce, channels_last
 from . import Runner
 from .onnx_model import build_model, is_planar, model_input
 
@@ -33,7 +33,10 @@ def runner(problem: Problem, threads: int, nhwc: bool) -> Runner:
         model = steps.build()
     compiled = CORE.compile_model(model, "CPU", CONFIG | {"INFERENCE_NUM_THREADS": threads})
     request = compiled.create_infer_request()
-    request.get_input_tensor().data[...] = problem.x if nhwc else model_input(problem)
+    request.get_input_tensor(0).data[...] = problem.x if nhwc else model_input(problem)
+
+    if isinstance(problem.op, MatMul):
+        request.get_input_tensor(1).data[...] = problem.weights
 
     def profiled() -> float:
         nodes = [n for n in request.profiling_info if n.node_type not in ("Reorder", "Transpose")]

@@ -10,6 +10,7 @@ from ..operators import (
     Array,
     Conv,
     FullyConnected,
+    MatMul,
     Move,
     Pool,
     Problem,
@@ -68,6 +69,9 @@ def layers(problem: Problem) -> Layers:
                 "plain": partial(torch.nn.functional.linear, x, weights, bias),
                 "packed": partial(linear, x, packed, weights, bias, len(x)),
             }
+        case MatMul():
+            right = weights.mT if op.transposed else weights
+            return {"plain": partial(torch.matmul, x, right, out=torch.empty(op.output_shape))}
         case Reduce(kind="mean"):
             return {"plain": partial(torch.mean, quantized(x), op.axes)}
         case Reduce():

@@ -1,5 +1,7 @@
 """Tilewright, through its Python package."""
 
+from typing import Any
+
 import numpy as np
 import tilewright as tw
 
@@ -7,6 +9,7 @@ from ..operators import (
     Conv,
     DepthToSpace,
     FullyConnected,
+    MatMul,
     Pack,
     Pool,
     Problem,
@@ -22,6 +25,16 @@ ISA = tw.isa()
 
 def prepare(problem: Problem, threads: int, algorithm: str = "auto") -> list[Runner]:
     layer: tw.Operator
+    scaling: dict[str, Any] = {}
+    if problem.quantized_filter:
+        scaling = {
+            "input_quant": (1, 0),
+            "weight_scales": problem.weight_scale,
+            "output_quant": (1, 0),
+        }
+    if algorithm == "f32":
+        problem, algorithm = problem.in_floats(), "auto"
+    right = None
     match op := problem.op:
         case Conv():
             layer = tw.Conv2d(
@@ -33,9 +46,12 @@ def prepare(problem: Problem, threads: int, algorithm: str = "auto") -> list[Run
                 groups=op.groups,
                 algorithm=algorithm,
                 warm_weights=True,
+                **scaling,
             )
         case FullyConnected():
-            layer = tw.FullyConnected(problem.weights, problem.bias)
+            layer = tw.FullyConnected(problem.weights, problem.bias, **scaling)
+        case MatMul():
+            layer, right = tw.MatMul(transpose_right=op.transposed), aligned(problem.weights)
         case Pool():
             pool = tw.AvgPool2d if op.average else tw.MaxPool2d
             layer = pool(op.kernel, stride=op.stride, padding=op.padding)
@@ -49,11 +65,11 @@ def prepare(problem: Problem, threads: int, algorithm: str = "auto") -> list[Run
             flags = {"transpose": op.k0 > 1, "source_transposed": op.source_transposed}
             layer = tw.PackRhs(op.n0, op.k0, op.h0, interleave=op.k0 == 1, **flags)
     x, y = aligned(problem.x), aligned(np.zeros(op.output_shape, op.dtype))
-    plan = layer.plan(x, threads=threads)
+    plan = layer.plan(x, right, threads=threads)
     return [
         Runner(
             "nhwc",
-            lambda: layer(x, out=y, threads=threads),
+            lambda: layer(x, right, out=y, threads=threads),
             lambda: y,
             scope=tw.burst,
             plan=Plan(plan.algorithm, plan.kernel, plan.multiply_adds, plan.workspace_bytes),

@@ -9,7 +9,7 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 from numpy.typing import NDArray
 
-from ..operators import Array, Conv, FullyConnected, Move, Pool, Problem, Reduce, Window
+from ..operators import Array, Conv, FullyConnected, MatMul, Move, Pool, Problem, Reduce, Window
 from . import Runner
 
 VERSION = f"LiteRT {importlib.metadata.version('ai-edge-litert')}"
@@ -33,6 +33,8 @@ def describe(problem: Problem) -> tuple[str, str, dict[str, int], list[NDArray[A
             return "DEPTHWISE_CONV_2D", "DepthwiseConv2DOptions", fields, constants
         case FullyConnected():
             return "FULLY_CONNECTED", "FullyConnectedOptions", {}, [problem.weights, problem.bias]
+        case MatMul():
+            return "BATCH_MATMUL", "BatchMatMulOptions", {"adjY": op.transposed}, [problem.weights]
         case Pool():
             fields = {"filterHeight": op.kernel[0], "filterWidth": op.kernel[1]}
             name = "AVERAGE_POOL_2D" if op.average else "MAX_POOL_2D"
@@ -60,6 +62,14 @@ def build_model(problem: Problem, x: Array) -> bytes:
         element = getattr(schema.TensorType, constant.dtype.name.upper())
         tensors.append(schema.TensorT(shape=constant.shape, type=element, buffer=len(buffers)))
         buffers.append(schema.BufferT(data=constant.ravel().view(np.uint8)))
+    if problem.quantized_filter:
+        for tensor in tensors[2:]:
+            tensor.quantization = schema.QuantizationParametersT(
+                scale=[problem.weight_scale], zeroPoint=[0]
+            )
+    if isinstance(op, MatMul):
+        tensors[2].buffer = 0
+    inputs = [0, 2] if isinstance(op, MatMul) else [0]
     layer = schema.OperatorT(
         inputs=[0, *range(2, len(tensors))],
         outputs=[1],
@@ -69,7 +79,9 @@ def build_model(problem: Problem, x: Array) -> bytes:
     model = schema.ModelT(
         version=3,
         operatorCodes=[schema.OperatorCodeT(deprecatedBuiltinCode=code, builtinCode=code)],
-        subgraphs=[schema.SubGraphT(tensors=tensors, inputs=[0], outputs=[1], operators=[layer])],
+        subgraphs=[
+            schema.SubGraphT(tensors=tensors, inputs=inputs, outputs=[1], operators=[layer])
+        ],
         buffers=buffers,
     )
     builder = flatbuffers.Builder()
@@ -85,4 +97,6 @@ def prepare(problem: Problem, threads: int) -> list[Runner]:
     if problem.weights.size and interpreter._get_ops_details()[-1]["op_name"] != "DELEGATE":
         raise NotImplementedError("LiteRT did not hand the layer to XNNPACK")
     interpreter.set_tensor(0, x)
+    if isinstance(problem.op, MatMul):
+        interpreter.set_tensor(2, problem.weights)
     return [Runner("nhwc", interpreter.invoke, lambda: interpreter.get_tensor(1))]

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "src/dispatch/machine.h"
+#include "src/operators/gemm/panels.h"
 #include "src/operators/tensor.h"
 
 namespace tw {
@@ -54,6 +55,7 @@ class DepthwisePlan final : public Plan {
         filter_(request.filter),
         weights_(weights),
         geometry_(request.geometry),
+        clamp_(request.narrowing.clamp),
         interior_(geometry_.w.interior()),
         prefetches_(geometry_.w.dilation == 1 && weights.kernel.taps == 3 &&
                     span_bytes(tensors.input) > machine().l2_bytes),
@@ -138,7 +140,7 @@ class DepthwisePlan final : public Plan {
     args.weight_count = filter_.depth();
     args.residual_stride = lattices_ * geometry_.residual.pixel;
     args.out_stride = lattices_ * geometry_.output.pixel;
-    args.clamp = filter_.clamp;
+    args.clamp = clamp_;
     for (size_t strip = 0; strip < strips.parts(); strip += args.strips) {
       const Pixel pixel = {first.n, first.y, first.x + strips[strip].begin * lattices_};
       args.outputs = strips[strip].size();
@@ -165,6 +167,7 @@ class DepthwisePlan final : public Plan {
   const Filter& filter_;
   const DepthwiseWeights& weights_;
   Geometry geometry_;
+  Clamp clamp_;
   Range interior_;
   bool prefetches_;
   size_t lattices_;

@@ -15,10 +15,12 @@ class SlidePlan final : public Plan {
         weights_(weights),
         slide_(slide),
         geometry_(request.geometry),
+        clamp_(request.narrowing.clamp),
         image_pairs_(std::min(geometry_.h.dilation, geometry_.h.output) *
                      divide_up(geometry_.h.output, 2 * geometry_.h.dilation)),
         zeros_(filter_.groups) {
     kernel = slide.name;
+    grain[0] = 2 * geometry_.h.dilation;
     multiply_adds = 1.0 * geometry_.pixels() * filter_.groups * filter_.depth();
     use_threads(12.0 * geometry_.pixels() * weights.vectors.size(), request.desc.max_threads);
     // Each vector of channels passes over a segment in turn, so it should stay in L2, or in L1 if
@@ -78,7 +80,7 @@ class SlidePlan final : public Plan {
         output.at(static_cast<float*>(buffers.output), first.n, first.y, first.x),
         w.dilation * output.pixel,
         h.dilation * output.row,
-        filter_.clamp};
+        clamp_};
     for (size_t i = 0; i < 3 + h.stride; ++i) {
       const float* x = input.at(data, first.n, h.start(first.y) + i * h.dilation,
                                 w.start(first.x) + columns.begin * w.dilation);
@@ -102,6 +104,7 @@ class SlidePlan final : public Plan {
   const DepthwiseWeights& weights_;
   const SlideKernel& slide_;
   Geometry geometry_;
+  Clamp clamp_;
   size_t image_pairs_;  // of rows, over all lattices
   std::vector<float> zeros_;
   Split segments_, tasks_;

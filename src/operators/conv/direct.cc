@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "src/operators/conv/cost.h"
 #include "src/operators/conv/direct_tiles.h"
+#include "src/operators/cost.h"
 
 namespace tw {
 
@@ -28,16 +28,14 @@ class DirectPlan final : public Plan {
     const size_t block_depth = depths_[0].size();
     const size_t panels = divide_up(filter_.outputs, panel());
     // A single tile reads each weight once, and needs no blocks.
-    const size_t block_panels =
-        pixel_tiles_.parts() == 1
-            ? panels
-            : std::max<size_t>(DirectTiles::block_floats() / (block_depth * panel()), 1);
+    const size_t block_panels = pixel_tiles_.parts() == 1
+                                    ? panels
+                                    : std::max<size_t>(block_floats() / (block_depth * panel()), 1);
     // Groups whose weights fit in one block share their tiles' pointers, and cache lines.
-    const size_t group_floats = weights.panels.group_floats();
+    const size_t group_floats = weights.panels.elements();
     const bool small_groups = filter_.taps() > 1 && depths_.size() == 1 && panels <= block_panels;
     group_sets_ = Split::at_most(
-        filter_.groups,
-        small_groups ? std::max<size_t>(DirectTiles::block_floats() / group_floats, 1) : 1);
+        filter_.groups, small_groups ? std::max<size_t>(block_floats() / group_floats, 1) : 1);
     constexpr size_t kStripTiles = 32;
     const TaskGrid grid =
         share_out({divide_up(pixel_tiles_.parts(), kStripTiles), 1}, {pixel_tiles_.parts(), panels},
@@ -73,17 +71,6 @@ class DirectPlan final : public Plan {
  private:
   size_t panel() const { return weights_.kernel.panel_columns; }
 
-  // From a block of weights to the next: further down its panels, or at the top of later ones.
-  size_t bytes_to_next(size_t block, Range columns) const {
-    const size_t rows = depths_[block].size();
-    if (block + 1 != depths_.size()) return rows * panel() * sizeof(float);
-    const size_t later =
-        std::min(columns.size(), round_down(filter_.outputs - columns.end, panel()));
-    return later == 0
-               ? 0
-               : (later * filter_.depth() - (filter_.depth() - rows) * panel()) * sizeof(float);
-  }
-
   // The input that a tile at this pixel is the first to read: that of its last kernel row.
   const float* newest_input(const GroupBuffers& buffers, Pixel pixel,
                             DirectTiles::Depth depth) const {
@@ -97,7 +84,9 @@ class DirectPlan final : public Plan {
   void run_block(const GroupBuffers& buffers, size_t groups, Range strip, size_t block,
                  Range columns, std::byte* scratch) const {
     const DirectTiles::Depth depth = depths_[block];
-    const size_t next_block = bytes_to_next(block, columns);
+    const size_t first_row = depth.first_row(filter_);
+    const size_t next_block =
+        weights_.panels.bytes_to_next({first_row, first_row + depth.size()}, columns);
     DirectTiles::Extras extras = {.stride = partial_stride_, .groups = groups};
     extras.prefetch.b_step =
         next_block == 0 ? 0 : panel() * sizeof(float) / std::max<size_t>(strip.size(), 4);
@@ -107,14 +96,7 @@ class DirectPlan final : public Plan {
           16 * tile_bytes / (depth.size() * divide_up(columns.size(), panel()));
     }
 
-    const size_t height = geometry_.h.output, width = geometry_.w.output;
-    const size_t first = pixel_tiles_[strip.begin].begin;
-    Pixel next = {first / width / height, first / width % height, first % width};
-    const auto move = [&](size_t count) {
-      if ((next.x += count) != width) return;
-      next.x = 0;
-      if (++next.y == height) next.y = 0, ++next.n;
-    };
+    Pixel next = geometry_.pixel(pixel_tiles_[strip.begin].begin);
     for (size_t tile = strip.begin; tile < strip.end; tile += extras.tiles) {
       const size_t count = pixel_tiles_[tile].size(), index = tile - strip.begin;
       if (groups == 1 && depths_.size() == 1 && next_block == 0) {
@@ -122,10 +104,10 @@ class DirectPlan final : public Plan {
         extras.tiles = std::clamp<size_t>(tiles_.clear_tiles(next, count), 1, alike);
       }
       Pixel pixels[kMaxTileRows];
-      for (size_t i = 0; i < count; ++i) pixels[i] = next, move(1);
+      for (size_t i = 0; i < count; ++i) pixels[i] = next, geometry_.move(next, 1);
       extras.prefetch.a = newest_input(buffers, next, depth);
       extras.prefetch.b_offset = next_block + index * depth.size() * extras.prefetch.b_step;
-      move((extras.tiles - 1) * count);
+      geometry_.move(next, (extras.tiles - 1) * count);
 
       float* sums = partial_.in(scratch) + index * kMaxTileRows * partial_stride_;
       extras.start = block != 0 ? sums : nullptr;

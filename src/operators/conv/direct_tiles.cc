@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "src/dispatch/machine.h"
-
 namespace tw {
 namespace {
 
@@ -32,6 +30,7 @@ DirectTiles::DirectTiles(const ConvRequest& request, const PackedWeights& weight
     : filter_(request.filter),
       weights_(weights),
       geometry_(request.geometry),
+      clamp_(request.narrowing.clamp),
       interior_rows_(geometry_.h.interior()),
       interior_columns_(geometry_.w.interior()),
       dense_taps_(geometry_.w.kernel > 1 && geometry_.w.dilation == 1 &&
@@ -44,8 +43,6 @@ DirectTiles::DirectTiles(const ConvRequest& request, const PackedWeights& weight
                            depths_.size() > 1
                                ? kMaxTileRows * round_up(weights.kernel.panel_columns, kMaxLanes)
                                : 0)) {}
-
-size_t DirectTiles::block_floats() { return machine().l2_bytes / 4 / sizeof(float); }
 
 size_t DirectTiles::clear_tiles(Pixel first, size_t pixels) const {
   if (!interior_rows_.contains(first.y) || !interior_columns_.contains(first.x)) return 0;
@@ -115,25 +112,24 @@ void DirectTiles::run(const GroupBuffers& buffers, std::span<const Pixel> pixels
   const bool last = extras.partial == nullptr;
   const auto step = [&](size_t pixel_bytes) { return pixels.size() * pixel_bytes / sizeof(float); };
   const size_t group = filter_.outputs;
-  const Repeat repeat = extras.groups > 1
-                            ? Repeat{extras.groups, filter_.inputs, weights_.panels.group_floats(),
-                                     group,         group,          group}
-                            : Repeat{extras.tiles,         step(w.stride * input.pixel), 0, 0,
-                                     step(residual.pixel), last ? step(output.pixel) : 0};
+  const Repeat repeat =
+      extras.groups > 1
+          ? Repeat{extras.groups, filter_.inputs, weights_.panels.elements(), group, group, group}
+          : Repeat{extras.tiles,         step(w.stride * input.pixel), 0, 0,
+                   step(residual.pixel), last ? step(output.pixel) : 0};
   weights_.kernel.run({
       .rows = pixels.size(),
       .columns = columns.size(),
       .taps = runs,
       .depth = depth.channels.size() * run_taps,
       .a = pointers,
-      .b = weights_.panels.view(buffers.group, columns.begin,
-                                depth.taps.begin * filter_.inputs + depth.channels.begin),
+      .b = weights_.panels.view(buffers.group, columns.begin, depth.first_row(filter_)),
       .start = extras.start,
       .start_stride = extras.stride,
       .bias = last && buffers.bias != nullptr ? buffers.bias + columns.begin : nullptr,
       .residual = last && buffers.residual != nullptr ? residuals : nullptr,
       .out = outputs,
-      .clamp = last ? filter_.clamp : kNoClamp,
+      .clamp = last ? clamp_ : kNoClamp,
       .prefetch = extras.prefetch,
       .repeat = repeat,
   });

@@ -16,6 +16,9 @@ class DirectTiles {
   // Part of the sum: either whole taps, or some channels of one.
   struct Depth {
     size_t size() const { return taps.size() * channels.size(); }
+    size_t first_row(const Filter& filter) const {
+      return taps.begin * filter.inputs + channels.begin;
+    }
 
     Range taps, channels;
   };
@@ -31,8 +34,6 @@ class DirectTiles {
 
   DirectTiles(const ConvRequest& request, const PackedWeights& weights, size_t& scratch_bytes);
 
-  // The floats of weights that should be in use at a time, to stay in L2.
-  static size_t block_floats();
   // The parts of the sum, none longer than the first.
   const std::vector<Depth>& depths() const { return depths_; }
 
@@ -56,6 +57,7 @@ class DirectTiles {
   const Filter& filter_;
   const PackedWeights& weights_;
   Geometry geometry_;
+  Clamp clamp_;
   Range interior_rows_, interior_columns_;
   bool dense_taps_;  // whether the taps along a kernel row are adjacent in memory
   std::vector<float> zeros_;

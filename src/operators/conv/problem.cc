@@ -15,9 +15,21 @@ void check_channels(size_t channels, const char* name, size_t groups) {
     invalid("groups is %zu: it must divide %s, %zu", groups, name, channels);
 }
 
-void check_f32(tw_type type, const char* name) {
-  if (element_bytes(type) == 0) invalid("%s is %d, which is not an element type", name, type);
-  if (type != TW_F32) unsupported("%s is %s: only f32 is implemented", name, type_name(type));
+std::vector<float> channel_scales(const tw_arithmetic& given, size_t channels) {
+  check_scale(given.input.scale, "input");
+  check_scale(given.output.scale, "output");
+  const size_t count = given.weight_scale_count;
+  if (count != 1 && count != channels) {
+    invalid("weight_scale_count is %zu: it must be 1, or the %zu output channels", count, channels);
+  }
+  non_null(given.weight_scales, "weight_scales");
+  std::vector<float> scales(channels + kMaxLanes);
+  for (size_t i = 0; i < channels; ++i) {
+    check_scale(given.weight_scales[i % count], "weight");
+    scales[i] = bounded_scale(double{given.input.scale} * given.weight_scales[i % count] /
+                              given.output.scale);
+  }
+  return scales;
 }
 
 }  // namespace
@@ -25,14 +37,17 @@ void check_f32(tw_type type, const char* name) {
 Filter::Filter(const tw_conv2d_desc& desc)
     : window(desc.window),
       groups(desc.groups),
+      weight_type(arithmetic_type(desc.arithmetic.weight_type, "arithmetic.weight_type")),
       clamp(check_clamp(desc.clamp)),
+      input(desc.arithmetic.input),
+      output(desc.arithmetic.output),
       has_bias(desc.bias != nullptr) {
   check_window(window);
   if (groups == 0) invalid("groups is 0: it must be at least 1");
   check_channels(desc.input_channels, "input_channels", groups);
   check_channels(desc.output_channels, "output_channels", groups);
-  check_f32(desc.arithmetic.type, "arithmetic.type");
-  check_f32(desc.arithmetic.weight_type, "arithmetic.weight_type");
+  if (desc.arithmetic.type != TW_TYPE_NONE)
+    type = arithmetic_type(desc.arithmetic.type, "arithmetic.type");
   non_null(desc.weights, "weights");
   if (desc.weight_order != TW_OHWI && desc.weight_order != TW_OIHW) {
     invalid("weight_order is %d: it must be TW_OHWI or TW_OIHW", desc.weight_order);
@@ -41,18 +56,44 @@ Filter::Filter(const tw_conv2d_desc& desc)
   outputs = desc.output_channels / groups;
   checked_product({desc.output_channels, taps(), inputs, sizeof(float)}, "the weights");
 
+  if (type && is_code(*type) != is_code(weight_type))
+    narrowing(*type);  // before what only codes need
   bias.resize(desc.output_channels + kMaxLanes);
-  if (has_bias)
+  if (is_code(weight_type)) {
+    check_zero_point(desc.arithmetic.weight_zero_point, weight_type, "weight");
+    scales = channel_scales(desc.arithmetic, desc.output_channels);
+  } else if (has_bias) {
     std::copy_n(static_cast<const float*>(desc.bias), desc.output_channels, bias.data());
+  }
+  narrowing(likely_type());
 }
 
-GivenWeights::GivenWeights(const tw_conv2d_desc& desc, const Filter& filter)
-    : data_(desc.weights),
+Type Filter::likely_type() const {
+  if (type || !is_code(weight_type)) return type.value_or(Type::f32);
+  const auto [low, high] = std::minmax(input.zero_point, output.zero_point);
+  return low >= 0 && (high > 127 || input.zero_point >= 64) ? Type::u8 : Type::s8;
+}
+
+Narrowing Filter::narrowing(Type tensors) const {
+  if (is_code(tensors) != is_code(weight_type)) {
+    invalid("%s weights do not go with %s tensors: both must be floats, or both codes",
+            type_name(api_type(weight_type)), type_name(api_type(tensors)));
+  }
+  if (!is_code(tensors)) return {tensors, clamp};
+  check_zero_point(input.zero_point, tensors, "input");
+  check_zero_point(output.zero_point, tensors, "output");
+  const Clamp codes = code_bounds(clamp, output, tensors);
+  const auto zero = static_cast<float>(output.zero_point);
+  return {tensors, {codes.min - zero, codes.max - zero}, scales.data(), output.zero_point};
+}
+
+GivenWeights::GivenWeights(const void* data, tw_weight_order order, const Filter& filter)
+    : data_(data),
       height_(filter.window.kernel[0]),
       width_(filter.window.kernel[1]),
       inputs_(filter.inputs),
-      tap_stride_(sizeof(float) * (desc.weight_order == TW_OHWI ? filter.inputs : 1)),
-      input_stride_(sizeof(float) * (desc.weight_order == TW_OHWI ? 1 : filter.taps())) {}
+      tap_stride_(sizeof(float) * (order == TW_OHWI ? filter.inputs : 1)),
+      input_stride_(sizeof(float) * (order == TW_OHWI ? 1 : filter.taps())) {}
 
 void GivenWeights::pack(Range outputs, const Target& to) const {
   const size_t row = to.width * sizeof(float),
@@ -69,7 +110,7 @@ void GivenWeights::pack(Range outputs, const Target& to) const {
                              to.panel_rows * row,
                              {other, {height_, width_ * tap_stride_, to.ky_rows * row}, to.groups},
                              outputs.begin * output_stride};
-  packing({to.width}, matrices).run(data_, to.first);
+  Mover(packing({to.width}, matrices)).run(data_, to.first);
 }
 
 }  // namespace tw

@@ -2,17 +2,16 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <vector>
 
+#include "src/operators/conversion.h"
 #include "src/operators/operator.h"
 #include "src/operators/window.h"
 #include "tilewright.h"
 #include "ukernels/kernel.h"
 
 namespace tw {
-
-// Even if every addition rounds the same way, a sum this long keeps to the error bound.
-inline constexpr size_t kLongestSum = 2048;
 
 // The part of a convolution that its operator fixes, but for the weights.
 struct Filter {
@@ -21,18 +20,27 @@ struct Filter {
   size_t taps() const { return window.kernel[0] * window.kernel[1]; }
   size_t depth() const { return taps() * inputs; }  // the weights of one output channel
 
+  // Refuses tensors of a type that does not go with the weights or the zero points.
+  Narrowing narrowing(Type tensors) const;
+  // The type, or else the one that suits the operator best.
+  Type likely_type() const;
+
   tw_window window;
   size_t groups;
-  size_t inputs, outputs;  // channels in each group
+  size_t inputs, outputs;    // channels in each group
+  std::optional<Type> type;  // of the tensors; without it, each plan's input decides
+  Type weight_type;
   Clamp clamp;
+  tw_quantization input, output;
+  std::vector<float> scales;  // for codes: from each channel's sum to the output's steps
   bool has_bias;
   std::vector<float> bias;  // zeros if there is none; readable a vector past the end
 };
 
-// The caller's weights, in either order.
+// Weights of f32, in either order.
 class GivenWeights {
  public:
-  GivenWeights(const tw_conv2d_desc& desc, const Filter& filter);
+  GivenWeights(const void* data, tw_weight_order order, const Filter& filter);
 
   // Packs `outputs` channels into panels of `width`, in which rows are evenly spaced.
   struct Target {
@@ -53,6 +61,15 @@ class GivenWeights {
 // The part that a plan fixes.
 struct Geometry {
   size_t pixels() const { return batch * h.output * w.output; }
+  Pixel pixel(size_t index) const {
+    return {index / w.output / h.output, index / w.output % h.output, index % w.output};
+  }
+  // To the output pixel `count` later, which is no further than the start of the next row.
+  void move(Pixel& pixel, size_t count) const {
+    if ((pixel.x += count) != w.output) return;
+    pixel.x = 0;
+    if (++pixel.y == h.output) pixel.y = 0, ++pixel.n;
+  }
 
   size_t batch;
   Axis h, w;
@@ -83,6 +100,7 @@ struct ConvRequest {
   Geometry geometry;
   Tensors tensors;
   const tw_plan_desc& desc;
+  Narrowing narrowing;  // f32 kernels apply its clamp themselves
 };
 
 }  // namespace tw

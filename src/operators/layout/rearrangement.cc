@@ -14,57 +14,51 @@ bool is_empty(const CopySpec& spec) {
   return spec.element == 0 || std::ranges::count(spec.loops, 0, &Loop::length) != 0;
 }
 
-void zero(void* dst, size_t bytes, std::span<const Loop> loops) {
+void fill_zeros(void* dst, size_t bytes, std::span<const Loop> loops) {
   if (loops.empty()) return void(std::memset(dst, 0, bytes));
   for (size_t i = 0; i < loops[0].length; ++i)
-    zero(advance(dst, i * loops[0].dst), bytes, loops.subspan(1));
-}
-
-void zero_all(const std::vector<CopySpec>& zeros, void* dst) {
-  for (const CopySpec& spec : zeros) {
-    if (!is_empty(spec)) zero(advance(dst, spec.dst), spec.element, spec.loops);
-  }
+    fill_zeros(advance(dst, i * loops[0].dst), bytes, loops.subspan(1));
 }
 
 class RearrangementPlan final : public Plan {
  public:
   RearrangementPlan(const Tensors& layouts, size_t max_threads, const Rearrangement& work)
-      : Plan(layouts), zeros_(work.zeros) {
-    const bool dense = span_bytes(tensors.input) ==
-                       element_count(tensors.input) * element_bytes(tensors.input.type);
-    for (CopySpec spec : work.copies) {
-      spec.dense_source = dense;
-      if (!is_empty(spec)) copies_.emplace_back(std::move(spec));
-    }
-    if (!copies_.empty()) kernel = copies_[0].kernel();
+      : Plan(layouts), mover_(work, is_dense(tensors.input)) {
+    kernel = mover_.kernel();
     use_threads(streaming_slots(2.0 * span_bytes(tensors.output)), max_threads);
   }
 
   void run(const tw_buffers& buffers, const Workers& workers) const override {
-    zero_all(zeros_, buffers.output);
+    mover_.zero(buffers.output);
     const size_t tasks = threads == 1 ? 1 : 8 * threads;
     workers.for_each(tasks, [&](size_t task, std::byte*) {
-      for (const StridedCopy& copy : copies_) {
-        // Spread evenly, even if there are fewer blocks than tasks.
-        const Range blocks = {copy.blocks() * task / tasks, copy.blocks() * (task + 1) / tasks};
-        if (!blocks.empty()) copy.run(buffers.input, buffers.output, blocks);
-      }
+      mover_.copy(buffers.input, buffers.output, task, tasks);
     });
   }
 
  private:
-  std::vector<CopySpec> zeros_;
-  std::vector<StridedCopy> copies_;
+  Mover mover_;
 };
 
 }  // namespace
 
-void Rearrangement::run(const void* src, void* dst) const {
-  zero_all(zeros, dst);
-  for (const CopySpec& spec : copies) {
-    if (is_empty(spec)) continue;
-    const StridedCopy copy(spec);
-    copy.run(src, dst, {0, copy.blocks()});
+Mover::Mover(const Rearrangement& work, bool dense_source) : zeros_(work.zeros) {
+  std::erase_if(zeros_, is_empty);
+  for (CopySpec spec : work.copies) {
+    spec.dense_source = dense_source;
+    if (!is_empty(spec)) copies_.emplace_back(std::move(spec));
+  }
+}
+
+void Mover::zero(void* dst) const {
+  for (const CopySpec& spec : zeros_) fill_zeros(advance(dst, spec.dst), spec.element, spec.loops);
+}
+
+void Mover::copy(const void* src, void* dst, size_t task, size_t tasks) const {
+  for (const StridedCopy& copy : copies_) {
+    // Spread evenly, even if there are fewer blocks than tasks.
+    const Range blocks = {copy.blocks() * task / tasks, copy.blocks() * (task + 1) / tasks};
+    if (!blocks.empty()) copy.run(src, dst, blocks);
   }
 }
 

@@ -13,9 +13,21 @@ struct Rearrangement {
   // Each zeroes `element` bytes at every place that it would copy to.
   std::vector<CopySpec> zeros;
   std::vector<CopySpec> copies;
+};
 
-  // On the calling thread.
-  void run(const void* src, void* dst) const;
+// A rearrangement that is ready to run, without allocating.
+class Mover {
+ public:
+  explicit Mover(const Rearrangement& work, bool dense_source = false);
+
+  const char* kernel() const { return copies_.empty() ? "" : copies_[0].kernel(); }
+  void zero(void* dst) const;
+  void copy(const void* src, void* dst, size_t task, size_t tasks) const;
+  void run(const void* src, void* dst) const { zero(dst), copy(src, dst, 0, 1); }
+
+ private:
+  std::vector<CopySpec> zeros_;
+  std::vector<StridedCopy> copies_;
 };
 
 std::unique_ptr<Plan> plan_rearrangement(const Tensors& tensors, const tw_plan_desc& desc,

@@ -1,29 +1,13 @@
 #include "src/operators/reduce/combiner.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "src/dispatch/machine.h"
 #include "src/operators/operator.h"
-#include "src/operators/tensor.h"
 
 namespace tw {
 namespace {
-
-void check_scale(float scale, const char* name) {
-  if (!(scale > 0 && std::isfinite(scale)))
-    invalid("the %s scale is %g: it must be positive and finite", name, scale);
-}
-
-int lowest_code(Type type) { return type == Type::s8 ? -128 : 0; }
-
-void check_zero_point(int32_t zero_point, Type type, const char* name) {
-  const int lowest = lowest_code(type);
-  if (zero_point < lowest || zero_point > lowest + 255) {
-    invalid("the %s zero point is %d: it must be %d to %d", name, zero_point, lowest, lowest + 255);
-  }
-}
 
 // How many of the lines can reach `bytes` from their start without passing `end`.
 size_t lines_within(const void* first, size_t stride, size_t lines, size_t bytes, const void* end) {
@@ -78,9 +62,7 @@ OutputRule::OutputRule(const tw_clamp& bounds, const tw_quantization& from,
 }
 
 Type OutputRule::check(const tw_layout& layout) const {
-  if (layout.type > TW_U8)
-    invalid("input has type %s: it must be f32, f16, s8 or u8", type_name(layout.type));
-  const auto type = static_cast<Type>(layout.type - TW_F32);
+  const Type type = arithmetic_type(layout.type, "input.type");
   if (is_code(type)) {
     check_zero_point(input.zero_point, type, "input");
     check_zero_point(output.zero_point, type, "output");
@@ -95,19 +77,13 @@ Finisher::Finisher(const OutputRule& rule, Type type)
   scale_ = double{rule.input.scale} / rule.output.scale;
   input_zero_ = rule.input.zero_point;
   base_.zero_point = static_cast<float>(rule.output.zero_point);
-  const auto code = [&](double real) {
-    const double nearest = std::round(real / rule.output.scale) + rule.output.zero_point;
-    return static_cast<float>(
-        std::clamp<double>(nearest, lowest_code(type), lowest_code(type) + 255));
-  };
-  base_.clamp = {code(rule.clamp.min), code(rule.clamp.max)};
+  base_.clamp = code_bounds(rule.clamp, rule.output, type);
 }
 
 Finish Finisher::operator()(double count, double divisor) const {
   Finish finish = base_;
   finish.offset = static_cast<float>(-count * input_zero_);
-  // Past these bounds every result is the zero point, or saturates.
-  finish.scale = static_cast<float>(std::clamp(scale_ / divisor, 1e-30, 1e10));
+  finish.scale = bounded_scale(scale_ / divisor);
   return finish;
 }
 

@@ -3,14 +3,12 @@
 
 #include <cstddef>
 
+#include "src/operators/conversion.h"
 #include "src/runtime/memory.h"
 #include "tilewright.h"
 #include "ukernels/reduce/kernels.h"
 
 namespace tw {
-
-constexpr bool is_code(Type type) { return type == Type::s8 || type == Type::u8; }
-constexpr size_t size_of(Type type) { return is_code(type) ? 1 : type == Type::f16 ? 2 : 4; }
 
 // Null if there is none.
 const CombineKernel* find_combiner(Reduction reduction, Type src, Type dst, bool finishes = true);

@@ -85,7 +85,7 @@ class ReducePlan final : public Plan {
         tiling_(tensors.input, kept, input_.taps(), input_.rows.max_length,
                 kTileFloats * sizeof(float) / size_of(input_.fold.dst)),
         input_bytes_(span_bytes(tensors.input)),
-        dense_input_(input_bytes_ == element_count(tensors.input) * size_of(type_)),
+        dense_input_(is_dense(tensors.input)),
         tile_outputs_(round_up(tiling_.tile_lines * tiling_.tile_columns, kMaxLanes)),
         buffers_(reserve<float>(scratch_bytes, 2 * kBufferFloats)) {
     kernel =

@@ -46,11 +46,7 @@ std::vector<Product> list_products(const Tile& tile, size_t inputs) {
   return products;
 }
 
-// An odd number of cache lines, so that a tile's values in each plane fall in different sets.
-size_t plane_floats(size_t floats) {
-  constexpr size_t kLine = kCacheLine / kFloat;
-  return (divide_up(floats + kMaxLanes, kLine) | 1) * kLine;
-}
+size_t plane_floats(size_t floats) { return odd_lines((floats + kMaxLanes) * kFloat) / kFloat; }
 
 class WinogradPlan final : public Plan {
  public:
@@ -58,6 +54,7 @@ class WinogradPlan final : public Plan {
       : Plan(request.tensors),
         filter_(request.filter),
         geometry_(request.geometry),
+        clamp_(request.narrowing.clamp),
         schedule_(schedule),
         gemm_(*find_kernel<BatchGemmKernel>([&](const BatchGemmKernel& k) {
           return k.panel_columns == schedule.panel_columns && k.isa == weights.packed().kernel.isa;
@@ -67,6 +64,7 @@ class WinogradPlan final : public Plan {
         weights_(weights.transformed(tile())) {
     algorithm = tile().name();
     kernel = gemm_.name;
+    grain = {tile().h.outputs * tile().h.lattices, tile().w.outputs * tile().w.lattices};
     weight_bytes = weights.bytes(tile());
     multiply_adds = 1.0 * schedule.tiles * tile().products() * filter_.groups * filter_.inputs *
                     filter_.outputs;
@@ -305,7 +303,7 @@ class WinogradPlan final : public Plan {
                           ? residual.at(buffers.residual + channels.begin, run.n, run.y, x)
                           : nullptr,
           .residual_strides = {h.lattices * residual.row, w.lattices * residual.pixel},
-          .clamp = filter_.clamp,
+          .clamp = clamp_,
       });
     };
     if (!state.withheld.any) return store({0, run.columns}, (1U << run.rows) - 1);
@@ -318,6 +316,7 @@ class WinogradPlan final : public Plan {
 
   const Filter& filter_;
   Geometry geometry_;
+  Clamp clamp_;
   Schedule schedule_;
   const BatchGemmKernel& gemm_;
   std::vector<Product> products_;

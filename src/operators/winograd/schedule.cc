@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
-#include "src/operators/conv/cost.h"
+#include "src/operators/cost.h"
 
 namespace tw {
 namespace {

@@ -16,7 +16,7 @@ WeightStatistics measure(const Filter& filter, const PackedWeights& packed) {
   for (size_t group = 0; group < filter.groups; ++group) {
     for (size_t column = 0; column < filter.outputs; column += packed.kernel.panel_columns) {
       const size_t fours = packed.panels.width(column) / 4;
-      const auto* row = reinterpret_cast<const Four*>(packed.panels.panel(group, column));
+      const auto* row = packed.panels.panel<const Four>(group, column);
       struct Sums {
         Four magnitudes, squares, tap, tap_squares;
       };
@@ -82,8 +82,9 @@ void transform_phase(const Tile& tile, const float* panel, size_t tap_floats, si
   }
 }
 
-size_t transformed_rows(const Filter& filter, const Tile& tile) {
-  return tile.planes() * tile.phases() * filter.inputs;
+PanelLayout transformed_layout(const Filter& filter, const PackedWeights& packed,
+                               const Tile& tile) {
+  return {packed.kernel, tile.planes() * tile.phases() * filter.inputs, filter.outputs};
 }
 
 }  // namespace
@@ -95,28 +96,24 @@ WeightStatistics WinogradWeights::statistics() const {
 }
 
 size_t WinogradWeights::bytes(const Tile& tile) const {
-  return Panels::bytes(packed_.kernel, filter_.groups, transformed_rows(filter_, tile),
-                       filter_.outputs);
+  return transformed_layout(filter_, packed_, tile).bytes(filter_.groups);
 }
 
 std::shared_ptr<const Panels> WinogradWeights::transformed(const Tile& tile) const {
-  const std::lock_guard lock(mutex_);
-  std::weak_ptr<const Panels>& cached = cache_[tile.name()];
-  if (auto shared = cached.lock()) return shared;
-
-  auto result = std::make_shared<const Panels>(packed_.kernel, filter_.groups,
-                                               transformed_rows(filter_, tile), filter_.outputs);
-  for (size_t group = 0; group < filter_.groups; ++group) {
-    for (size_t column = 0; column < filter_.outputs; column += packed_.kernel.panel_columns) {
-      for (size_t phase = 0; phase < tile.phases(); ++phase) {
-        transform_phase(tile, packed_.panels.panel(group, column),
-                        filter_.inputs * result->width(column), phase / tile.w.phases,
-                        phase % tile.w.phases, result->panel(group, column));
+  return cache_.get(tile.name(), [&] {
+    auto result =
+        std::make_shared<const Panels>(transformed_layout(filter_, packed_, tile), filter_.groups);
+    for (size_t group = 0; group < filter_.groups; ++group) {
+      for (size_t column = 0; column < filter_.outputs; column += packed_.kernel.panel_columns) {
+        for (size_t phase = 0; phase < tile.phases(); ++phase) {
+          transform_phase(tile, packed_.panels.panel<float>(group, column),
+                          filter_.inputs * result->width(column), phase / tile.w.phases,
+                          phase % tile.w.phases, result->panel<float>(group, column));
+        }
       }
     }
-  }
-  cached = result;
-  return result;
+    return result;
+  });
 }
 
 }  // namespace tw

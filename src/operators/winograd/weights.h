@@ -1,13 +1,12 @@
 // Weights in Winograd's domain, and what decides whether they may go there.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <mutex>
-#include <string>
 
 #include "src/operators/conv/packed_weights.h"
 #include "src/operators/winograd/tile.h"
+#include "src/runtime/shared_cache.h"
 
 namespace tw {
 
@@ -38,7 +37,7 @@ class WinogradWeights {
   const PackedWeights& packed_;
   mutable std::mutex mutex_;
   mutable std::optional<WeightStatistics> statistics_;
-  mutable std::map<std::string, std::weak_ptr<const Panels>> cache_;
+  SharedCache<Panels> cache_;
 };
 
 }  // namespace tw

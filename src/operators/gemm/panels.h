@@ -1,0 +1,73 @@
+// The right side of a product, in the panels that ukernels/gemm/kernels.h describes.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "src/operators/layout/rearrangement.h"
+#include "src/runtime/memory.h"
+#include "ukernels/gemm/kernels.h"
+#include "ukernels/integer/kernels.h"
+
+namespace tw {
+
+// Even if every addition rounds the same way, a sum this long keeps to the error bound.
+inline constexpr size_t kLongestSum = 2048;
+
+// The floats of weights that should be in use at a time, to stay in L2.
+size_t block_floats();
+
+// The slots that a kernel spends on one row of a product whose depth is `taps` runs.
+double row_slots(const IgemmKernel& kernel, size_t taps, size_t depth, size_t columns);
+
+// The kernel with the fewest. Those whose lanes run along the depth count `dot_penalty` times.
+const IgemmKernel& choose_kernel(Type weights, size_t taps, size_t depth, size_t columns,
+                                 double dot_penalty = 1);
+
+// Where the elements of a matrix of `rows` by `columns` go.
+class PanelLayout {
+ public:
+  PanelLayout(const IgemmKernel& kernel, size_t rows, size_t columns);
+  PanelLayout(const IntegerGemmKernel& kernel, size_t rows, size_t columns);
+
+  size_t rows() const { return rows_; }
+  size_t elements() const { return padded_columns_ * rows_; }
+  size_t bytes(size_t matrices = 1) const;
+  // `column` starts a panel.
+  size_t width(size_t column) const { return std::min(panel_columns_, padded_columns_ - column); }
+  size_t offset(size_t column) const { return column * rows_ * element_; }
+  // The columns of the whole panels, and those of the narrower one. Either may be empty.
+  std::array<Range, 2> parts() const;
+
+  // From a block to the next: further down its panels, or at the top of later ones. 0 if none.
+  size_t bytes_to_next(Range rows, Range columns) const;
+
+  // From matrices with these strides in bytes.
+  Rearrangement packing(size_t row_stride, size_t column_stride,
+                        const std::vector<Loop>& batch = {}) const;
+
+ private:
+  size_t element_, panel_columns_, step_rows_;
+  size_t given_rows_, rows_, columns_, padded_columns_;
+};
+
+// One matrix for each group.
+class Panels : public PanelLayout {
+ public:
+  Panels(const PanelLayout& layout, size_t groups)
+      : PanelLayout(layout), group_bytes_(bytes()), storage_(bytes(groups), "the packed weights") {}
+
+  template <class T = void>
+  T* panel(size_t group, size_t column) const {
+    return advance(storage_.as<T>(), group * group_bytes_ + offset(column));
+  }
+  PackedView view(size_t group, size_t column, size_t first_row) const {
+    return {panel(group, column), rows(), first_row};
+  }
+
+ private:
+  size_t group_bytes_;
+  Storage storage_;
+};
+
+}  // namespace tw

@@ -1,0 +1,55 @@
+// A quantized filter's weights and bias, as exact integers.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "src/operators/conv/problem.h"
+#include "src/operators/gemm/panels.h"
+#include "src/runtime/shared_cache.h"
+
+namespace tw {
+
+struct CentredWeights {
+  CentredWeights(const tw_conv2d_desc& desc, const Filter& filter);
+
+  // Refuses tensors on which a sum could pass int32.
+  void check_overflow(Type tensors) const;
+
+  std::vector<int16_t> values;      // OHWI, less their zero point
+  std::vector<int32_t> bias, sums;  // for each output channel
+  int lowest = 0, highest = 0;      // of the values
+  int64_t worst_sums[2] = {};       // in magnitude, with the bias, on s8 and on u8
+  int64_t loosest_bound = 0;        // on any partial sum of either
+};
+
+// Kernels see each code less this, to be of their own type: signed, unless that is u8.
+constexpr int code_shift(Type tensors, Type kernel) {
+  return lowest_code(tensors) + (kernel == Type::u8 ? 0 : 128);
+}
+
+class IntegerWeights {
+ public:
+  IntegerWeights(const Filter& filter, CentredWeights centred);
+
+  const CentredWeights& centred() const { return centred_; }
+  // The bias that makes up for a shift and for the input's zero point, modulo 2^32. Readable a
+  // vector past the end.
+  std::vector<int32_t> bias(int shift) const;
+
+  // Null if Winograd suits this filter, and otherwise the reason.
+  const char* winograd_obstacle() const;
+  // Rows run over the 36 planes, and in each over an even number of input channels.
+  PanelLayout winograd_layout() const;
+  std::shared_ptr<const Panels> transformed() const;
+
+  const IntegerGemmKernel &kernel, &winograd_kernel;
+  Panels panels;  // rows run over taps, and within a tap over input channels
+
+ private:
+  const Filter& filter_;
+  CentredWeights centred_;  // the values are kept only for Winograd
+  SharedCache<Panels> cache_;
+};
+
+}  // namespace tw

@@ -1,0 +1,48 @@
+// Exact products of codes, and Winograd's F(4x4, 3x3) on integers. Sums wrap modulo 2^32, and
+// strides are in bytes.
+#pragma once
+
+#include "ukernels/kernel.h"
+
+namespace tw {
+
+// C = A * B. A step along the depth takes four bytes of each row of A: two or four values. B is
+// panels as in ukernels/gemm/kernels.h, with the values of one step together in each column.
+struct IntegerGemmArgs {
+  size_t rows, columns, steps;  // columns are whole vectors
+  const void* a;
+  size_t a_stride;
+  const void* b;                 // the first row to use, of each of the panels,
+  size_t b_first_step, b_steps;  // which are `b_steps` tall
+  int32_t* c;
+  size_t c_stride;
+  size_t b_ahead = 0;  // how far past each panel to prefetch as much again
+};
+
+struct IntegerGemmKernel : KernelInfo {
+  Type a, b;
+  size_t step_values, max_rows, panel_columns;
+  void (*run)(const IntegerGemmArgs&);
+};
+
+// Bt d B for one 6x6 tile of codes, each less 128 if they are unsigned. Writes whole vectors of s16
+// to each of 36 planes.
+struct IntegerInputKernel : KernelInfo {
+  Type src;
+  void (*run)(const void* src, size_t row_stride, size_t pixel_stride, size_t channels,
+              int16_t* dst, size_t plane_stride);
+};
+
+// The weights' transform has these rows, for the points 0, 1, -1, 2, -2 and infinity. They are 24
+// times the usual ones, but for the last, whose other 4 is in the output transform.
+inline constexpr int kIntegerWeightMatrix[6][3] = {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4},
+                                                   {1, 2, 4}, {1, -2, 4},   {0, 0, 6}};
+
+// At m A / 576 for one tile, in whole vectors, to 16 pixels `dst_stride` apart. The division loses
+// six bits, so the exact results must lie within 2^25.
+struct IntegerOutputKernel : KernelInfo {
+  void (*run)(const int32_t* src, size_t plane_stride, size_t channels, int32_t* dst,
+              size_t dst_stride, bool accumulate);
+};
+
+}  // namespace tw
