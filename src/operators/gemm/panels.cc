@@ -11,7 +11,7 @@ namespace tw {
 size_t block_floats() { return machine().l2_bytes / 4 / sizeof(float); }
 
 double row_slots(const IgemmKernel& kernel, size_t taps, size_t depth, size_t columns) {
-  constexpr double kLaneSumSlots = 12;
+  constexpr double kLaneSumSlots = 8;
   if (kernel.column_step == 1)
     return columns * (1.2 * taps * divide_up(depth, kernel.lanes) + kLaneSumSlots);
   // A tile with few sums waits for their latency, and one with few vectors for its loads.

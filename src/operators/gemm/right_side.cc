@@ -46,8 +46,11 @@ RightBlocks::RightBlocks(const Right& right, size_t m, size_t n, size_t k, size_
     });
   }
 
-  // What is packed from rows is read in pieces as wide as a block, which should not be short.
-  const size_t longest = packs && right.depth_stride > right.column_stride ? 256 : kLongestSum;
+  // A matrix of rows is read in pieces as wide as a block, which should not be short.
+  const bool by_rows = right.depth_stride > right.column_stride;
+  const size_t longest = by_rows && packs                   ? 256
+                         : by_rows && m > kernel_->max_rows ? 64
+                                                            : kLongestSum;
   depths_ = Split(k, std::max<size_t>(divide_up(k, std::min(block_floats() / panel, longest)), 1));
   const size_t depth = std::max<size_t>(depths_.largest(), 1),
                panels = std::max<size_t>(divide_up(n, panel), 1);

@@ -1,9 +1,11 @@
 // F(4x4, 3x3) in 16-bit integers, with a quarter of the products and the same sums.
 #include <algorithm>
 #include <cstring>
+#include <functional>
 
 #include "src/operators/cost.h"
 #include "src/operators/quantized/plans.h"
+#include "src/operators/tensor.h"
 
 namespace tw {
 namespace {
@@ -41,6 +43,7 @@ class IntegerWinogradPlan final : public Plan {
         narrow_(narrowing_.kernel_from(Type::s32)),
         bias_(weights.bias(code_shift(narrowing_.type, Type::s16))),
         weights_(weights.transformed()),
+        dense_bytes_(is_dense(tensors.input) ? span_bytes(tensors.input) : 0),
         steps_(divide_up(filter_.inputs, 2)),
         chunks_(Split::at_most(steps_, kExactChannels / 2)) {
     algorithm = "winograd-4x4";
@@ -61,7 +64,7 @@ class IntegerWinogradPlan final : public Plan {
     sum_row_ = gemm_.panel_columns * sizeof(int32_t);
     input_plane_ = odd_lines(blocks_.largest() * input_row_);
     sum_plane_ = odd_lines(blocks_.largest() * sum_row_);
-    patch_ = reserve<std::byte>(scratch_bytes, kPlanes * filter_.inputs);
+    patch_ = reserve<std::byte>(scratch_bytes, kPlanes * filter_.inputs + kMaxVectorBytes);
     corners_ = reserve<Pixel>(scratch_bytes, blocks_.largest());
     inputs_ = reserve<int16_t>(scratch_bytes, kPlanes * input_plane_ / sizeof(int16_t));
     sums_ = reserve<int32_t>(scratch_bytes, kPlanes * sum_plane_ / sizeof(int32_t));
@@ -80,8 +83,7 @@ class IntegerWinogradPlan final : public Plan {
           for (size_t tile = tiles.begin; tile < tiles.end; ++tile) {
             corners_.in(scratch)[tile - tiles.begin] = {
                 tile / across / down, tile / across % down * 4, tile % across * 4};
-            transform_input(advance(buffers.input, group * filter_.inputs), tile - tiles.begin,
-                            scratch);
+            transform_input(buffers.input, group, tile - tiles.begin, scratch);
           }
           for (size_t panel = panels.begin; panel < panels.end; ++panel)
             run_panel(buffers.output, group, panel * gemm_.panel_columns, tiles.size(), scratch);
@@ -90,13 +92,18 @@ class IntegerWinogradPlan final : public Plan {
 
  private:
   // A tile that meets the padding is first copied, with that filled in.
-  void transform_input(const void* input, size_t tile, std::byte* scratch) const {
+  void transform_input(const void* input, size_t group, size_t tile, std::byte* scratch) const {
     const auto &h = geometry_.h, &w = geometry_.w;
     const Pixel corner = corners_.in(scratch)[tile];
     ImageStrides strides = geometry_.input;
-    const void* src = strides.at(input, corner.n, h.start(corner.y), w.start(corner.x));
+    const void* src = strides.at(advance(input, group * filter_.inputs), corner.n,
+                                 h.start(corner.y), w.start(corner.x));
     const Range rows = inside(h.start(corner.y), 1, 6, h.input),
                 columns = inside(w.start(corner.x), 1, 6, w.input);
+    // Few channels are read as a whole vector wherever that stays inside the input.
+    const size_t whole = std::max(filter_.inputs, 2 * input_.lanes);
+    bool has_room =
+        std::less_equal()(strides.at(advance(src, whole), 0, 5, 5), advance(input, dense_bytes_));
     if (rows.size() * columns.size() != kPlanes) {
       const ImageStrides dense = {0, 6 * filter_.inputs, filter_.inputs};
       const size_t run = strides.pixel == dense.pixel ? columns.size() : 1;
@@ -106,9 +113,9 @@ class IntegerWinogradPlan final : public Plan {
           std::memcpy(dense.at(patch_.in(scratch), 0, y, x), strides.at(src, 0, y, x),
                       run * dense.pixel);
       }
-      src = patch_.in(scratch), strides = dense;
+      src = patch_.in(scratch), strides = dense, has_room = true;
     }
-    input_.run(src, strides.row, strides.pixel, filter_.inputs,
+    input_.run(src, strides.row, strides.pixel, has_room ? whole : filter_.inputs,
                advance(inputs_.in(scratch), tile * input_row_), input_plane_);
   }
 
@@ -154,7 +161,8 @@ class IntegerWinogradPlan final : public Plan {
   const NarrowKernel& narrow_;
   std::vector<int32_t> bias_;
   std::shared_ptr<const Panels> weights_;
-  size_t steps_;  // pairs of input channels
+  size_t dense_bytes_;  // of the input; 0 if it has gaps
+  size_t steps_;        // pairs of input channels
   Split chunks_, blocks_, task_panels_;
 
   // Scratch arrays, and their strides in bytes.
