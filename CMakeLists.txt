@@ -5,6 +5,8 @@ project(tilewright VERSION 0.1.0 LANGUAGES C CXX
 option(TILEWRIGHT_BUILD_TOOLS "Build tw-profile and the C example" ${PROJECT_IS_TOP_LEVEL})
 option(TILEWRIGHT_BUILD_TESTS "Build the tests and benchmarks" OFF)
 option(TILEWRIGHT_BUILD_PYTHON "Build the Python module" OFF)
+set(TILEWRIGHT_BUILD_ONNXRUNTIME OFF CACHE STRING
+    "Build the ONNX Runtime provider: ON, OFF, or AUTO for if its headers can be had")
 option(TILEWRIGHT_FORMAT_KERNELS "Run clang-format on the generated kernels" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -18,6 +20,7 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 # Results must be the ones that the source spells, so the compiler may not fuse operations itself.
 add_compile_options(-Wall -Wextra -ffp-contract=off)
 
+include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Kernels.cmake)
 
@@ -53,6 +56,9 @@ if(TILEWRIGHT_BUILD_TOOLS)
 endif()
 if(TILEWRIGHT_BUILD_PYTHON)
   add_subdirectory(python)
+endif()
+if(TILEWRIGHT_BUILD_ONNXRUNTIME)
+  add_subdirectory(integrations/onnxruntime)
 endif()
 if(TILEWRIGHT_BUILD_TESTS)
   enable_testing()

@@ -13,7 +13,8 @@ target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
 nanobind_add_stub(_core_stub MODULE _core OUTPUT "${package}/_core.pyi" PYTHON_PATH "${package}"
                   DEPENDS _core INCLUDE_PRIVATE)
-file(GLOB modules CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" tilewright/*.py tilewright/py.typed)
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
+     tilewright/*.py tilewright/py.typed)
 foreach(module ${modules})
   configure_file(${module} ${module} COPYONLY)
 endforeach()

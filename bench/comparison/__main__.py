@@ -10,10 +10,10 @@ from itertools import product
 from pathlib import Path
 from random import Random
 
-from . import ROOT, machine
+from . import ROOT, machine, networks
 from .contest import LOG, LibraryError, Worker, compete
 from .families import FAMILIES
-from .operators import Move, Problem, tensor_bytes
+from .operators import Move, Network, Problem, tensor_bytes
 from .peers import AVX2_CAP, MEMCPY, OURS, PEERS
 from .results import Group, Report, Result
 from .tables import case_table, missing_lines, summary_table, title
@@ -101,13 +101,15 @@ def measure(arguments: Namespace, settings: list[Setting], report: Report) -> bo
         for op, setting in product(cases, settings):
             group = Group(family, case_set, setting.isa, setting.threads)
             workers = [w for w in setting.workers if w.name != MEMCPY or isinstance(op, Move)]
+            if isinstance(op, Network):
+                networks.write(op)
             outcome = compete(workers, Problem.random(op), arguments.rounds)
             peers = {name: s for name, s in outcome.seconds.items() if name in PEERS}
             sound &= bool(peers)
             if not (plan := outcome.plan):
                 print(f"FAILED: {title(group)}, {op}: {outcome.missing[OURS]}", file=sys.stderr)
                 continue
-            limits = setting.limits
+            limits = None if isinstance(op, Network) else setting.limits
             limit = limits.seconds(plan.multiply_adds, tensor_bytes(op)) if limits else None
             result = Result(
                 *group,

@@ -21,7 +21,8 @@ def markdown(report: Report) -> str:
         counts = ", ".join(f"{peer} from {count}" for peer, count in missing.items())
         parts.append(f"Missing: {counts} of the {len(report.results)} measurements.")
     for group, results in report.groups().items():
-        if (group.family, group.case_set, group.threads) == ("conv3x3", "listed", 1):
+        headline = (group.family, group.case_set, group.threads) == ("conv3x3", "listed", 1)
+        if headline or group.family == "networks":
             parts += [f"{title(group)}:", case_table(report, results)]
     return "\n\n".join(parts)
 

@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
+from .networks import NETWORKS, SHAPES
 from .operators import (
     Conv,
     DepthToSpace,
     FullyConnected,
     MatMul,
     Move,
+    Network,
     Operator,
     Pack,
     Pair,
@@ -30,12 +32,12 @@ COST_BANDS = [(0.0005, 0.005), (0.005, 0.03), (0.03, 0.1), (0.03, 0.1), (0.1, 0.
 @dataclass(frozen=True)
 class Family:
     listed: Sequence[Operator]
-    draw: Callable[[Random], Operator]
+    draw: Callable[[Random], Operator] | None = None
 
     def seeded(self, rng: Random) -> list[Operator]:
         cases: list[Operator] = []
         for low, high in COST_BANDS:
-            while True:
+            while self.draw:
                 op = self.draw(rng)
                 cost = max(direct_flops(op) / 4e9, tensor_bytes(op) / 48e6)
                 # A smaller move is over in a few microseconds, most of them spent in Python.
@@ -63,9 +65,12 @@ def depthwise(
 def in_types(name: str, family: Family, types: str) -> dict[str, Family]:
     dtypes = {"f32": "float32", "f16": "float16", "s8": "int8", "u8": "uint8"}
 
+    draw = family.draw
+    assert draw
+
     def typed(dtype: str) -> Family:
         listed = [replace(op, dtype=dtype) for op in family.listed]
-        return Family(listed, lambda rng: replace(family.draw(rng), dtype=dtype))
+        return Family(listed, lambda rng: replace(draw(rng), dtype=dtype))
 
     return {f"{name}-{short}": typed(dtypes[short]) for short in types.split()}
 
@@ -350,4 +355,5 @@ FAMILIES = {
     **in_types("depth-to-space", DEPTH_TO_SPACE, "f32 f16 u8"),
     **in_types("transpose", TRANSPOSE, "f32 f16 u8"),
     **in_types("pack", PACK, "f32 f16 u8"),
+    "networks": Family([Network(SHAPES.get(name, (1, 3, 224, 224)), name) for name in NETWORKS]),
 }

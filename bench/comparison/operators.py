@@ -2,10 +2,13 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from . import ROOT
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -241,6 +244,20 @@ class Pack(Move):
     def __str__(self) -> str:
         source = "NxK" if self.source_transposed else "KxN"
         return f"{source} {spell(self.input_shape)} n0 {self.n0} k0 {self.k0} h0 {self.h0}"
+
+
+@dataclass(frozen=True)
+class Network(Operator):
+    """A whole ONNX model, with its own layout of input and output."""
+
+    name: str
+
+    @property
+    def path(self) -> Path:
+        return ROOT / f"build/compare/networks/{self.name}.onnx"
+
+    def __str__(self) -> str:
+        return self.name
 
 
 def weight_shape(op: Operator) -> Shape:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
+from .peers import PEERS
 from .results import Group, Report, Result, mean, worst
 
 FIGURES = ["vs fastest", "vs direct", "of limit", "vs 1 thread", "vs best forced"]
@@ -38,7 +39,22 @@ def title(group: Group) -> str:
     return f"{group.family}, {group.case_set}, {group.isa}, {threads}"
 
 
+def network_table(results: list[Result]) -> str:
+    peers = [peer for peer in PEERS if any(peer in r.peers for r in results)]
+    rows = [
+        [
+            r.case,
+            f"{r.seconds * 1e3:.1f}",
+            *(f"{r.peers[p] / r.seconds:.2f}x" if p in r.peers else "" for p in peers),
+        ]
+        for r in results
+    ]
+    return table(["network", "ms", *(f"vs {peer}" for peer in peers)], rows)
+
+
 def case_table(report: Report, results: list[Result]) -> str:
+    if results[0].family == "networks":
+        return network_table(results)
     values, rows = figures(report, results), []
     for r, row in zip(results, values, strict=True):
         peer = [r.fastest, f"{r.peers[r.fastest] * 1e6:.1f}"] if r.fastest else ["none", ""]

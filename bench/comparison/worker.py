@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from time import perf_counter
 
-from .operators import Array, Operator, Problem
+from .operators import Array, Network, Operator, Problem
 from .peers import OURS, PEERS, Plan, Runner
 
 SAMPLE_SECONDS = 1e-4  # Long enough to hide the clock's cost, short enough to dodge interrupts.
@@ -48,6 +48,12 @@ class Bench:
 
     def prepare(self, problem: Problem) -> None:
         self.ways = []  # The last case's thread pool must go first.
+        if isinstance(problem.op, Network):
+            if not hasattr(self.library, "prepare_network"):
+                raise NotImplementedError
+            runner = self.library.prepare_network(problem.op.path, problem.x, self.threads)
+            self.ways = [(Stopwatch(runner), None)]
+            return
         if self.name != OURS:
             problem = problem.in_floats()
             if problem.quantized_filter and not PEERS[self.name].quantizes:

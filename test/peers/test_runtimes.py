@@ -1,50 +1,69 @@
 import itertools
 
-import flatbuffers
 import numpy as np
 import onnxruntime
 import pytest
 import tilewright as tw
-from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from comparison.peers.litert_model import Model
 from onnx import TensorProto, helper
 
 RNG = np.random.default_rng(0)
 QUANTIZATION = {"input_quant": (1.25, 1), "output_quant": (0.75, 2)}
 
 
-def litert_reduce(kind, x, axes, keep_dims):
-    element = getattr(schema.TensorType, x.dtype.name.upper())
-    tensors = [
-        schema.TensorT(
-            x.shape, element, quantization=schema.QuantizationParametersT(scale=[s], zeroPoint=[z])
-        )
-        for s, z in QUANTIZATION.values()
-    ]
-    tensors.append(schema.TensorT([len(axes)], schema.TensorType.INT32, buffer=1))
-    layer = schema.OperatorT(
-        inputs=[0, 2],
-        outputs=[1],
-        builtinOptionsType=schema.BuiltinOptions.ReducerOptions,
-        builtinOptions=schema.ReducerOptionsT(keep_dims),
-    )
-    code = getattr(schema.BuiltinOperator, kind.upper())
-    model = schema.ModelT(
-        version=3,
-        operatorCodes=[schema.OperatorCodeT(deprecatedBuiltinCode=code, builtinCode=code)],
-        subgraphs=[schema.SubGraphT(tensors=tensors, inputs=[0], outputs=[1], operators=[layer])],
-        buffers=[schema.BufferT(), schema.BufferT(data=np.int32(axes).view(np.uint8))],
-    )
-    builder = flatbuffers.Builder()
-    builder.Finish(model.Pack(builder), b"TFL3")
+def litert_reference(name, options, x, constants, **fields):
+    """Each constant is the arguments of Model.constant."""
+    model = Model()
+    ends = [model.tensor(x.shape, x.dtype, *pair) for pair in QUANTIZATION.values()]
+    model.operator(name, options, [0, *(model.constant(*c) for c in constants)], 1, **fields)
     interpreter = Interpreter(
-        model_content=bytes(builder.Output()),
+        model_content=model.serialize(ends[:1], ends[1]),
         experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
     )
     interpreter.allocate_tensors()
     interpreter.set_tensor(0, x)
     interpreter.invoke()
     return interpreter.get_tensor(1)
+
+
+@pytest.mark.parametrize("kind", ["conv", "depthwise", "fully connected"])
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_quantized_filters_are_within_one_code_of_litert(kind, dtype, stride):
+    x = RNG.integers(0, 256, (2, 13, 14, 40)).astype(dtype)
+    shape = {"conv": (24, 3, 3, 40), "depthwise": (40, 3, 3, 1), "fully connected": (24, 40)}[kind]
+    weights, bias = (
+        RNG.integers(-127, 128, shape).astype(dtype),
+        RNG.integers(-999, 999, shape[0], np.int32),
+    )
+    per_channel, zero_point = (True, 0) if dtype == np.int8 else (False, 121)
+    scales = (
+        RNG.uniform(1, 3, shape[0] if per_channel and kind != "depthwise" else 1).astype("f4")
+        / 500
+        / weights[0].size ** 0.5
+    )
+    scaling = QUANTIZATION | {"weight_scales": scales, "weight_zero_point": zero_point}
+    window = {"strideH": stride, "strideW": stride}
+    if kind == "fully connected":
+        x = x.reshape(-1, 40)
+        y, layer = (
+            tw.FullyConnected(weights, bias, **scaling)(x),
+            ("FULLY_CONNECTED", "FullyConnectedOptions"),
+        )
+        window = {}
+    else:
+        y = tw.Conv2d(
+            weights, bias, stride=stride, padding="same", groups=40 // shape[3], **scaling
+        )(x)
+        layer = "CONV_2D", "Conv2DOptions"
+    if kind == "depthwise":
+        weights, layer = weights.swapaxes(0, 3), ("DEPTHWISE_CONV_2D", "DepthwiseConv2DOptions")
+    expected = litert_reference(
+        *layer, x, [(weights, scales, zero_point), (bias, 1.25 * scales)], **window
+    )
+    assert len(np.unique(expected)) > 20
+    assert np.abs(y.astype(int) - expected).max() <= 1
 
 
 @pytest.mark.parametrize("kind", ["mean", "sum"])
@@ -56,7 +75,9 @@ def test_quantized_reduce_is_within_one_code_of_litert(kind, dtype, rank):
             most = 127 if kind == "mean" else 9
             x = RNG.integers(-most * (dtype == np.int8), most, RNG.integers(2, 6, rank), dtype)
             y = tw.Reduce(kind, axes, keep_dims=keep_dims, **QUANTIZATION)(x)
-            expected = litert_reduce(kind, x, axes, keep_dims)
+            expected = litert_reference(
+                kind.upper(), "ReducerOptions", x, [(np.int32(axes),)], keepDims=keep_dims
+            )
             assert y.shape == expected.shape
             assert np.abs(y.astype(int) - expected).max() <= 1
 

@@ -152,3 +152,47 @@ def test_plans_of_any_size_share_one_pool(normal):
     for pixels in range(100, 3000, 150):
         op(normal(1, 1, pixels, 32), threads=7)
     assert len(os.listdir("/proc/self/task")) - before <= 6
+
+
+@pytest.mark.parametrize("weights", [np.float16, np.float32])
+def test_each_input_decides_the_type(normal, weights):
+    x, w = normal(1, 9, 9, 8).astype(np.float16), normal(16, 3, 3, 8).astype(weights)
+    op = tw.Conv2d(w)
+    assert op(x).dtype == np.float16
+    assert_close(op(x), conv(x, w), 2e-3)
+    assert_close(op(x.astype(np.float32)), conv(x, w))
+    with pytest.raises(ValueError, match="do not go with s8"):
+        op(x.astype(np.int8))
+
+
+def test_quantized_filters():
+    scaling = {"input_quant": (1, 0), "weight_scales": 4, "output_quant": (1, 0)}
+    op = tw.FullyConnected(np.int8([[1]]), **scaling)
+    assert op(np.int8([[3], [100], [-100]])).tolist() == [[12], [127], [-128]]
+    assert op(np.uint8([[3], [100]])).tolist() == [[12], [255]]
+    scaling |= {"weight_scales": [1, 0.5], "weight_zero_point": 100}
+    op = tw.Conv2d(np.uint8([103, 90]).reshape(2, 1, 1, 1), [1, 200], **scaling)
+    assert op(np.full((1, 1, 1, 1), 7, np.uint8)).ravel().tolist() == [22, 65]
+
+    for weights, bias, keywords, message in [
+        (np.int8([[1]]), None, {}, "weight_scales and output_quant are needed"),
+        (np.float32([[1]]), None, scaling, "must be int8 or uint8"),
+        (np.uint8([[1], [1]]), [0.5, 1], scaling, "must hold integers"),
+        (np.uint8([[1], [1]]), [2**31, 1], scaling, "must hold integers"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            tw.FullyConnected(weights, bias, **keywords)
+
+
+def test_matmul(normal):
+    a, b, bias = normal(2, 1, 9, 20), normal(3, 20, 33), normal(33)
+    expected = a.astype(np.float64) @ b
+    assert_close(tw.MatMul()(a, b), expected)
+    assert_close(tw.MatMul(b, bias)(a), expected + bias)
+    both = tw.MatMul(transpose_input=True, transpose_right=True)
+    assert_close(both(a.swapaxes(-1, -2), b.swapaxes(-1, -2)), expected)
+    assert tw.MatMul().plan(a, b).output_shape == expected.shape
+    with pytest.raises(ValueError, match="without a right side"):
+        tw.MatMul()(a)
+    with pytest.raises(ValueError, match="takes none"):
+        tw.Transpose([0])(bias, bias)

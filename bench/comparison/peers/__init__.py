@@ -4,6 +4,7 @@ Each has a module, imported only in that library's own process, which defines `V
 `prepare(problem, threads) -> list[Runner]`. The runners are the library's ways to solve the
 problem, and the fastest counts. They must share one thread pool, or an idle one would spin while
 another is timed. All of them repeat one layer on the same buffers, so caches are equally warm.
+One that runs whole models also defines `prepare_network(path, x, threads) -> Runner`.
 """
 
 import math

@@ -1,5 +1,7 @@
 """ncnn, through its per-layer API, on packed blobs and with shape hints."""
 
+import subprocess
+from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 import ncnn
@@ -75,15 +77,20 @@ def shape_hint(shape: Shape) -> str:
     return f"-23330=4,3,{shape[2]},{shape[1]},{shape[3]}" if len(shape) == 4 else ""
 
 
-def runner(
-    problem: Problem, threads: int, kind: str, parameters: dict[int, int], hinted: bool
-) -> Runner:
+def f32_net(threads: int) -> ncnn.Net:
     net = ncnn.Net()
     options = net.opt
     options.num_threads = threads
     options.blob_allocator = options.workspace_allocator = ALLOCATOR
     options.use_bf16_storage = options.use_bf16_packed = False
     options.use_fp16_storage = options.use_fp16_packed = options.use_fp16_arithmetic = False
+    return net
+
+
+def runner(
+    problem: Problem, threads: int, kind: str, parameters: dict[int, int], hinted: bool
+) -> Runner:
+    net = f32_net(threads)
     fields = " ".join(f"{key}={value}" for key, value in parameters.items())
     x, y = (shape_hint(s) if hinted else "" for s in (problem.x.shape, problem.op.output_shape))
     net.load_param_mem(f"7767517\n2 2\nInput x 0 1 x {x}\n{kind} y 1 1 x y {y} {fields}\n")
@@ -93,7 +100,7 @@ def runner(
     layer = net.layers()[1]
 
     def repack(source: ncnn.Mat, pack: int) -> ncnn.Mat:
-        return ncnn.convert_packing(source, pack, options).clone()
+        return ncnn.convert_packing(source, pack, net.opt).clone()
 
     # A blob holds one image, so a batch is a call for each.
     planar = channels_first(problem.x)
@@ -122,3 +129,26 @@ def prepare(problem: Problem, threads: int) -> list[Runner]:
         for kind, parameters in describe(problem).items()
         for hinted in ([True, False] if winograd else [True])
     ]
+
+
+def prepare_network(path: Path, x: Array, threads: int) -> Runner:
+    stem = path.with_suffix(".ncnn")
+    if x.ndim != 4:
+        raise NotImplementedError
+    if (
+        not Path(f"{stem}.bin").exists()
+        or Path(f"{stem}.bin").stat().st_mtime < path.stat().st_mtime
+    ):
+        converter = Path(ncnn.__file__).parents[1] / "pnnx/pnnx"
+        subprocess.run([converter, path.name, "fp16=0"], cwd=path.parent, check=True)
+    net = f32_net(threads)
+    if net.load_param(f"{stem}.param") or net.load_model(f"{stem}.bin"):
+        raise NotImplementedError
+    image = ncnn.Mat(x[0]).clone()
+
+    def run() -> ncnn.Mat:
+        with net.create_extractor() as extractor:
+            extractor.input("in0", image)
+            return extractor.extract("out0")[1]
+
+    return Runner("net", run, lambda: np.array(run()))

@@ -1,8 +1,11 @@
 """ONNX Runtime: its optimised graph, less the conversions to and from its blocked layout."""
 
+from collections.abc import Callable
+from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
 
+import numpy as np
 import onnx
 import onnxruntime as ort
 
@@ -61,3 +64,17 @@ def prepare(problem: Problem, threads: int) -> list[Runner]:
         return channels_last(convert("ReorderOutput", y)) if is_planar(problem) else y
 
     return [Runner("optimised", lambda: session.run_with_iobinding(binding), output)]
+
+
+def prepare_network(
+    path: Path, x: Array, threads: int, adjust: Callable[[Any], None] = lambda _: None
+) -> Runner:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    adjust(options)
+    session = ort.InferenceSession(path, options, enable_fallback=False)
+    # A text model's inputs are tokens, a mask and segments, for all of which ones serve.
+    feeds = {
+        i.name: x if "float" in i.type else np.ones(x.shape, np.int64) for i in session.get_inputs()
+    }
+    return Runner("session", lambda: session.run(None, feeds), lambda: session.run(None, feeds)[0])

@@ -1,11 +1,15 @@
 """Tilewright, through its Python package."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tilewright as tw
+from tilewright.onnxruntime import add_provider
 
 from ..operators import (
+    Array,
     Conv,
     DepthToSpace,
     FullyConnected,
@@ -17,7 +21,7 @@ from ..operators import (
     Transpose,
     aligned,
 )
-from . import Plan, Runner
+from . import Plan, Runner, onnxruntime
 
 VERSION = tw.__version__
 ISA = tw.isa()
@@ -75,3 +79,8 @@ def prepare(problem: Problem, threads: int, algorithm: str = "auto") -> list[Run
             plan=Plan(plan.algorithm, plan.kernel, plan.multiply_adds, plan.workspace_bytes),
         )
     ]
+
+
+def prepare_network(path: Path, x: Array, threads: int) -> Runner:
+    runner = onnxruntime.prepare_network(path, x, threads, add_provider)
+    return replace(runner, plan=Plan("provider", "", 0, 0))

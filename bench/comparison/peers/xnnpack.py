@@ -1,16 +1,18 @@
 """XNNPACK, as LiteRT's delegate for a one-layer model. NHWC is its own layout."""
 
 import importlib.metadata
+from pathlib import Path
 from typing import Any
 
-import flatbuffers
 import numpy as np
+import onnx
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 from numpy.typing import NDArray
 
 from ..operators import Array, Conv, FullyConnected, MatMul, Move, Pool, Problem, Reduce, Window
 from . import Runner
+from .litert_model import Model, convert
 
 VERSION = f"LiteRT {importlib.metadata.version('ai-edge-litert')}"
 
@@ -34,7 +36,7 @@ def describe(problem: Problem) -> tuple[str, str, dict[str, int], list[NDArray[A
         case FullyConnected():
             return "FULLY_CONNECTED", "FullyConnectedOptions", {}, [problem.weights, problem.bias]
         case MatMul():
-            return "BATCH_MATMUL", "BatchMatMulOptions", {"adjY": op.transposed}, [problem.weights]
+            return "BATCH_MATMUL", "BatchMatMulOptions", {"adjY": op.transposed}, []
         case Pool():
             fields = {"filterHeight": op.kernel[0], "filterWidth": op.kernel[1]}
             name = "AVERAGE_POOL_2D" if op.average else "MAX_POOL_2D"
@@ -49,44 +51,14 @@ def describe(problem: Problem) -> tuple[str, str, dict[str, int], list[NDArray[A
 
 def build_model(problem: Problem, x: Array) -> bytes:
     name, options, fields, constants = describe(problem)
-    code = getattr(schema.BuiltinOperator, name)
-    op = problem.op
+    op, model = problem.op, Model()
     output_shape = x.transpose(op.view()[1]).shape if isinstance(op, Move) else op.output_shape
-    codes = (
-        schema.QuantizationParametersT(scale=[1.0], zeroPoint=[0]) if x.dtype.kind != "f" else None
-    )
-    element = getattr(schema.TensorType, op.dtype.upper())
-    tensors = [schema.TensorT(s, element, quantization=codes) for s in (x.shape, output_shape)]
-    buffers = [schema.BufferT()]
-    for constant in constants:
-        element = getattr(schema.TensorType, constant.dtype.name.upper())
-        tensors.append(schema.TensorT(shape=constant.shape, type=element, buffer=len(buffers)))
-        buffers.append(schema.BufferT(data=constant.ravel().view(np.uint8)))
-    if problem.quantized_filter:
-        for tensor in tensors[2:]:
-            tensor.quantization = schema.QuantizationParametersT(
-                scale=[problem.weight_scale], zeroPoint=[0]
-            )
+    inputs, output = [model.tensor(x.shape, x.dtype)], model.tensor(output_shape, x.dtype)
     if isinstance(op, MatMul):
-        tensors[2].buffer = 0
-    inputs = [0, 2] if isinstance(op, MatMul) else [0]
-    layer = schema.OperatorT(
-        inputs=[0, *range(2, len(tensors))],
-        outputs=[1],
-        builtinOptionsType=getattr(schema.BuiltinOptions, options),
-        builtinOptions=getattr(schema, f"{options}T")(**fields),
-    )
-    model = schema.ModelT(
-        version=3,
-        operatorCodes=[schema.OperatorCodeT(deprecatedBuiltinCode=code, builtinCode=code)],
-        subgraphs=[
-            schema.SubGraphT(tensors=tensors, inputs=inputs, outputs=[1], operators=[layer])
-        ],
-        buffers=buffers,
-    )
-    builder = flatbuffers.Builder()
-    builder.Finish(model.Pack(builder), b"TFL3")
-    return bytes(builder.Output())
+        inputs.append(model.tensor(op.weight_shape))
+    weights = [model.constant(array, problem.weight_scale) for array in constants]
+    model.operator(name, options, inputs + weights, output, **fields)
+    return model.serialize(inputs, output)
 
 
 def prepare(problem: Problem, threads: int) -> list[Runner]:
@@ -100,3 +72,11 @@ def prepare(problem: Problem, threads: int) -> list[Runner]:
     if isinstance(problem.op, MatMul):
         interpreter.set_tensor(2, problem.weights)
     return [Runner("nhwc", interpreter.invoke, lambda: interpreter.get_tensor(1))]
+
+
+def prepare_network(path: Path, x: Array, threads: int) -> Runner:
+    interpreter = Interpreter(model_content=convert(onnx.load(path)), num_threads=threads)
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(0, x.transpose(0, 2, 3, 1))
+    output = interpreter.get_output_details()[0]["index"]
+    return Runner("nhwc", interpreter.invoke, lambda: interpreter.get_tensor(output))

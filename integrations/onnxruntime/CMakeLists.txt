@@ -1,0 +1,41 @@
+# The provider links nothing of ONNX Runtime, and needs only its headers. No wheel has them, so they
+# come from conda-forge unless the system has its own.
+set(prefix "${PROJECT_BINARY_DIR}/onnxruntime")
+macro(find_headers)
+  find_path(onnxruntime_INCLUDE_DIR onnxruntime_ep_c_api.h HINTS "${prefix}/include"
+            PATH_SUFFIXES onnxruntime onnxruntime/core/session)
+endmacro()
+find_headers()
+find_program(conda_client NAMES micromamba mamba conda)
+if(NOT onnxruntime_INCLUDE_DIR AND conda_client)
+  message(STATUS "Installing ONNX Runtime's headers with ${conda_client}")
+  execute_process(COMMAND "${conda_client}" create --yes --quiet --no-deps --prefix "${prefix}"
+                          --override-channels --channel conda-forge "onnxruntime-cpp=1.24.2=*cpu")
+  find_headers()
+endif()
+if(NOT onnxruntime_INCLUDE_DIR)
+  set(problem "The ONNX Runtime provider needs the headers of ONNX Runtime 1.24. Install micromamba, "
+              "mamba or conda, which fetches them, or set onnxruntime_INCLUDE_DIR.")
+  if(TILEWRIGHT_BUILD_ONNXRUNTIME STREQUAL AUTO)
+    message(WARNING ${problem} " Building without it.")
+    return()
+  endif()
+  message(FATAL_ERROR ${problem})
+endif()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_library(tilewright_onnxruntime MODULE ${sources})
+target_include_directories(tilewright_onnxruntime PRIVATE "${PROJECT_SOURCE_DIR}")
+target_include_directories(tilewright_onnxruntime SYSTEM PRIVATE "${onnxruntime_INCLUDE_DIR}")
+target_compile_definitions(tilewright_onnxruntime PRIVATE ORT_API_MANUAL_INIT)
+target_compile_options(tilewright_onnxruntime PRIVATE $<$<CONFIG:Release>:-O1>)
+target_link_libraries(tilewright_onnxruntime PRIVATE tilewright_static fp16)
+target_link_options(tilewright_onnxruntime PRIVATE
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+set_target_properties(tilewright_onnxruntime PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/python/tilewright/onnxruntime")
+if(SKBUILD)
+  install(TARGETS tilewright_onnxruntime DESTINATION tilewright/onnxruntime)
+else()
+  install(TARGETS tilewright_onnxruntime DESTINATION "${CMAKE_INSTALL_LIBDIR}")
+endif()
