@@ -42,7 +42,7 @@ foreach(library tilewright tilewright_static)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME tilewright)
 endforeach()
 set_target_properties(tilewright PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
-target_link_options(tilewright PRIVATE
+target_link_options(tilewright PRIVATE LINKER:--gc-sections
   "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
 
 # For the project's own programs, which also reach the kernel table.

@@ -1,31 +1,30 @@
-# Runs the generator at configure time, since it decides which sources there are.
-# Sets TILEWRIGHT_GENERATED and TILEWRIGHT_KERNEL_SOURCES.
-set(TILEWRIGHT_GENERATED "${PROJECT_BINARY_DIR}/generated")
+# Sets TILEWRIGHT_GENERATED, TILEWRIGHT_KERNEL_SOURCES and TILEWRIGHT_ISAS.
+if(EXISTS "${PROJECT_SOURCE_DIR}/generated/kernels.cmake") # in a source archive
+  set(TILEWRIGHT_GENERATED "${PROJECT_SOURCE_DIR}/generated")
+else()
+  set(TILEWRIGHT_GENERATED "${PROJECT_BINARY_DIR}/generated")
+  include(cmake/Generator.cmake)
+endif()
+set(TILEWRIGHT_KERNEL_SOURCES "${TILEWRIGHT_GENERATED}/kernel_table.cc")
+set(TILEWRIGHT_ISAS "")
 
-# The first python3 on PATH may not be the one that has Jinja2.
-function(tilewright_runs_generator result python)
-  execute_process(COMMAND "${python}" -c "import jinja2, tomllib"
-                  RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)
-  if(failed)
-    set(${result} FALSE PARENT_SCOPE)
+# An ISA is left out if its header does not compile: it is for another processor, or a newer compiler.
+include(CheckCXXSourceCompiles)
+function(tilewright_add_isa isa flags)
+  list(JOIN flags " " CMAKE_REQUIRED_FLAGS)
+  get_target_property(fp16_includes fp16 INTERFACE_INCLUDE_DIRECTORIES)
+  string(REGEX REPLACE "\\$<BUILD_INTERFACE:([^>]*)>" "\\1" fp16_includes "${fp16_includes}")
+  string(GENEX_STRIP "${PROJECT_SOURCE_DIR};${fp16_includes}" CMAKE_REQUIRED_INCLUDES)
+  check_cxx_source_compiles("#include \"ukernels/isa/${isa}.h\"\nint main() {}" TILEWRIGHT_BUILDS_${isa})
+  if(TILEWRIGHT_BUILDS_${isa} OR isa STREQUAL "portable")
+    list(TRANSFORM ARGN PREPEND "${TILEWRIGHT_GENERATED}/" OUTPUT_VARIABLE sources)
+    # Kernels throw nothing, and their unwind tables would be a twentieth of the library.
+    list(APPEND flags -fno-exceptions $<$<CONFIG:Release>:-fno-asynchronous-unwind-tables>)
+    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "${flags}")
+    set_property(SOURCE "${TILEWRIGHT_GENERATED}/kernel_table.cc" APPEND
+                 PROPERTY COMPILE_DEFINITIONS TW_BUILDS_${isa})
+    set(TILEWRIGHT_KERNEL_SOURCES ${TILEWRIGHT_KERNEL_SOURCES} ${sources} PARENT_SCOPE)
+    set(TILEWRIGHT_ISAS ${TILEWRIGHT_ISAS} ${isa} PARENT_SCOPE)
   endif()
 endfunction()
-get_filename_component(python_folder "${Python_EXECUTABLE}" DIRECTORY)
-find_program(generator_python python3 HINTS ${python_folder} NO_CACHE
-             VALIDATOR tilewright_runs_generator)
-if(NOT generator_python)
-  message(FATAL_ERROR "Tilewright's generator needs Python 3.11 or later, with Jinja2. "
-                      "On Debian and Ubuntu, install python3-jinja2.")
-endif()
-
-file(GLOB_RECURSE generator_inputs CONFIGURE_DEPENDS
-     ukernels/*.j2 ukernels/*.toml scripts/ukgen/*.j2 scripts/ukgen/*.py)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${generator_inputs})
-if(TILEWRIGHT_FORMAT_KERNELS)
-  set(format_flag --format)
-endif()
-execute_process(
-  COMMAND "${generator_python}" -B -m ukgen "${TILEWRIGHT_GENERATED}"
-          --processor "${CMAKE_SYSTEM_PROCESSOR}" ${format_flag}
-  WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}/scripts" COMMAND_ERROR_IS_FATAL ANY)
 include("${TILEWRIGHT_GENERATED}/kernels.cmake")

@@ -1,7 +1,6 @@
 """Writes a source for each template and ISA, the kernel table, and their list for CMake."""
 
 import argparse
-import re
 import subprocess
 from collections import defaultdict
 from pathlib import Path
@@ -28,7 +27,7 @@ def render(kernels: list[Kernel]) -> dict[str, str]:
 
     def body(kernel: Kernel) -> str:
         template = environment.get_template(f"{kernel.family}/{kernel.template}.cc.j2")
-        return template.render(kernel.parameters, lanes=kernel.isa.lanes)
+        return template.render(kernel.parameters, isa=kernel.isa, lanes=kernel.isa.lanes)
 
     sources: dict[str, list[Kernel]] = defaultdict(list)
     records: dict[str, list[Kernel]] = defaultdict(list)
@@ -48,15 +47,13 @@ def render(kernels: list[Kernel]) -> dict[str, str]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="ukgen", description=__doc__)
     parser.add_argument("output", type=Path)
-    parser.add_argument("--processor", required=True, help="CMAKE_SYSTEM_PROCESSOR")
     parser.add_argument("--format", action="store_true", help="run clang-format on the sources")
     options = parser.parse_args()
 
     root = REPOSITORY / "ukernels"
     kernels = read_kernels(root, read_isas(root))
     options.output.mkdir(parents=True, exist_ok=True)
-    wanted = [k for k in kernels if re.fullmatch(k.isa.processors, options.processor)]
-    for name, text in render(wanted).items():
+    for name, text in render(kernels).items():
         if options.format and name.endswith((".cc", ".h")):
             command = ["clang-format", f"--assume-filename={root / name}"]
             text = subprocess.check_output(command, input=text, text=True)

@@ -11,10 +11,10 @@ from typing import Any
 @dataclass(frozen=True)
 class Isa:
     name: str
-    processors: str
     flags: list[str]
     lanes: int
     complete: bool = True
+    multiplies_by_lane: bool = False
 
 
 @dataclass(frozen=True)

@@ -63,9 +63,10 @@ Machine detect() {
   // Modest caches stand in for those that cpuinfo cannot see, as under an emulator.
   Machine result = {Isa::portable, size_t{32} << 10, size_t{512} << 10, 0};
   if (!cpuinfo_initialize()) return result;
-  for (const Isa isa : kBuiltIsas) {
+  for_each_kernel([&](const KernelInfo& kernel) {
+    const Isa isa = kernel.isa;
     if (isa > result.isa && detected(isa) && (!capped || includes(cap, isa))) result.isa = isa;
-  }
+  });
   result.l1_bytes = cache_size(cpuinfo_get_l1d_cache(0), result.l1_bytes);
   result.l2_bytes = cache_size(cpuinfo_get_l2_cache(0), result.l2_bytes);
   result.l3_bytes = cache_size(cpuinfo_get_l3_cache(0), result.l3_bytes);

@@ -163,7 +163,7 @@ TEST(Reduce, Refusals) {
   EXPECT_INVALID("axis 2 is out of range", plan({TW_REDUCE_SUM, {2}}));
   EXPECT_INVALID("axis -3 is out of range", plan({TW_REDUCE_SUM, {0, -3}}));
   EXPECT_INVALID("kind is 9", plan({9, {0}}));
-  EXPECT_INVALID("type s32", plan({TW_REDUCE_SUM, {0}}, TW_S32));
+  EXPECT_INVALID("input.type is s32", plan({TW_REDUCE_SUM, {0}}, TW_S32));
   EXPECT_INVALID("input scale is 0", plan({TW_REDUCE_SUM, {0}, false, {0, 0}}));
   EXPECT_INVALID("output scale is inf", plan({TW_REDUCE_SUM, {0}, false, {1, 0}, {INFINITY, 0}}));
   EXPECT_INVALID("input zero point is -1", plan({TW_REDUCE_SUM, {0}, false, {1, -1}}));

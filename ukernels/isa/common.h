@@ -11,6 +11,8 @@
 #include "ukernels/kernel.h"
 
 #define TW_INLINE [[gnu::always_inline, maybe_unused]] static inline
+// For what is long, and would be repeated for every vector of a tile.
+#define TW_APART [[gnu::noinline, maybe_unused]] static
 
 namespace tw {
 
@@ -19,6 +21,8 @@ struct Whole {};
 
 template <class T>
 concept Code = std::is_same_v<T, int8_t> || std::is_same_v<T, uint8_t>;
+template <class T>
+concept Narrow = Code<T> || std::is_same_v<T, Half>;
 
 // Integer arithmetic, because the result may lie in an image's padding, outside its buffer.
 template <class T>
@@ -78,12 +82,12 @@ TW_INLINE void copy_few(void* dst, const void* src, size_t bytes) {
 
 // Partial vectors for ISAs that have no byte masks.
 template <class V>
-TW_INLINE V load_few(const void* p, size_t bytes) {
+TW_APART V load_few(const void* p, size_t bytes) {
   char whole[32] = {};
   copy_few(whole, p, bytes);
   return load_as<V>(whole);
 }
-TW_INLINE void store_few(void* p, auto v, size_t bytes) {
+TW_APART void store_few(void* p, auto v, size_t bytes) {
   char whole[32] = {};
   store_as(whole, v);
   copy_few(p, whole, bytes);

@@ -24,48 +24,38 @@ TW_INLINE Tail tail(size_t count) { return {count}; }
 TW_INLINE F32 splat(float x) { return F32{x, x, x, x}; }
 
 TW_INLINE F32 load(const float* p, Whole = {}) { return load_as<F32>(p); }
-TW_INLINE F32 load(const float* p, Tail t) {
+TW_APART F32 load(const float* p, Tail t) {
   return F32{p[0], t.count > 1 ? p[1] : 0, t.count > 2 ? p[2] : 0, t.count > 3 ? p[3] : 0};
 }
-[[maybe_unused]] static F32 load(const Half* p, Tail t) {
-  F32 v{};
-  for (size_t i = 0; i < t.count; ++i) v[i] = fp16_ieee_to_fp32_value(static_cast<uint16_t>(p[i]));
-  return v;
-}
-TW_INLINE F32 load(const Half* p, Whole = {}) { return load(p, tail(kLanes)); }
-
 TW_INLINE void store(float* p, F32 v, Whole = {}) { store_as(p, v); }
-TW_INLINE void store(float* p, F32 v, Tail t) {
+TW_APART void store(float* p, F32 v, Tail t) {
   if (t.count == kLanes) return store(p, v);
   p[0] = v[0];
   if (t.count > 1) p[1] = v[1];
   if (t.count > 2) p[2] = v[2];
 }
-[[maybe_unused]] static void store(Half* p, F32 v, Tail t) {
-  for (size_t i = 0; i < t.count; ++i) p[i] = Half{fp16_ieee_from_fp32_value(v[i])};
-}
-TW_INLINE void store(Half* p, F32 v, Whole = {}) { store(p, v, tail(kLanes)); }
 
-// 8-bit codes, one in each lane. A store rounds to nearest, and its values are in range.
-TW_INLINE I32 load_codes(const Code auto* p) { return I32{p[0], p[1], p[2], p[3]}; }
-TW_INLINE F32 load(const Code auto* p, Whole = {}) {
-  return __builtin_convertvector(load_codes(p), F32);
+// Halves and 8-bit codes, one in each lane. A store rounds to nearest, and its codes are in range.
+// These take any type, so that an ISA that includes this header can overload them.
+template <class T>
+TW_APART F32 load(const T* p, Tail t) {
+  F32 v{};
+  for (size_t i = 0; i < t.count; ++i) {
+    const auto bits = static_cast<uint16_t>(p[i]);
+    v[i] = Code<T> ? static_cast<float>(p[i]) : fp16_ieee_to_fp32_value(bits);
+  }
+  return v;
 }
-template <Code T>
-TW_INLINE F32 load(const T* p, Tail t) {
-  T whole[32] = {};
-  copy_few(whole, p, t.count);
-  return load(whole);
-}
-template <Code T>
-TW_INLINE void store(T* p, F32 v, Tail t) {
+template <class T>
+TW_APART void store(T* p, F32 v, Tail t) {
   const I32 bits = I32(v + splat(0x1.8p23F));  // the low bits of this sum are the rounded integer
-  for (size_t i = 0; i < t.count; ++i) p[i] = static_cast<T>(bits[i]);
+  for (size_t i = 0; i < t.count; ++i) {
+    p[i] = static_cast<T>(Code<T> ? bits[i] : fp16_ieee_from_fp32_value(v[i]));
+  }
 }
-template <Code T>
-TW_INLINE void store(T* p, F32 v, Whole = {}) {
-  store(p, v, tail(kLanes));
-}
+TW_INLINE F32 load(const auto* p, Whole = {}) { return load(p, tail(kLanes)); }
+TW_INLINE void store(auto* p, F32 v, Whole = {}) { store(p, v, tail(kLanes)); }
+TW_INLINE I32 load_codes(const Code auto* p) { return I32{p[0], p[1], p[2], p[3]}; }
 
 // The first 1 to sizeof(U8) bytes.
 TW_INLINE U8 load_bytes(const void* p, size_t count) { return load_few<U8>(p, count); }
@@ -135,6 +125,9 @@ TW_INLINE bool any_exceeds(F32 x, F32 bound) {
 TW_INLINE F32 permute(F32 v, I32 lanes) {
   return F32{v[lanes[0]], v[lanes[1]], v[lanes[2]], v[lanes[3]]};
 }
+
+// The same choice as picks of bytes.
+TW_INLINE U8 lane_bytes(I32 lanes) { return U8(lanes * 0x04040404 + 0x03020100); }
 
 // Combines all lanes by op(F32, F32), in a tree.
 template <class Op>

@@ -50,11 +50,11 @@ def test_node_tests_pass_and_the_docs_list_those_left():
     for case in node_tests():
         model, (inputs, outputs) = with_initializers(case), case.data_sets[0]
         session, placements = explain(model.SerializeToString())
-        results = session.run(None, {model.graph.input[0].name: inputs[0]})
         if reasons := [p.reason for p in placements if p.reason]:
             left[case.name.removeprefix("test_")] = reasons[0]
             continue
         claimed += 1
+        results = session.run(None, {model.graph.input[0].name: inputs[0]})
         for result, expected in zip(results, outputs, strict=True):
             assert result.shape == expected.shape, case.name
             np.testing.assert_allclose(result, expected, case.rtol, 1e-6, err_msg=case.name)
