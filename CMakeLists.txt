@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(tilewright VERSION 0.1.0 LANGUAGES C CXX
+project(tilewright VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "CPU microkernels and operators for neural-network inference")
 
 option(TILEWRIGHT_BUILD_TOOLS "Build tw-profile and the C example" ${PROJECT_IS_TOP_LEVEL})
@@ -28,7 +28,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
 add_library(tilewright_objects OBJECT ${sources} ${TILEWRIGHT_KERNEL_SOURCES})
 target_compile_definitions(tilewright_objects PRIVATE TILEWRIGHT_VERSION="${PROJECT_VERSION}")
 # -O3 only unrolls what the templates have unrolled already, at twice the size and build time.
-target_compile_options(tilewright_objects PRIVATE $<$<CONFIG:Release>:-O2>)
+# A parent project may name no build type at all.
+target_compile_options(tilewright_objects PRIVATE $<$<NOT:$<CONFIG:Debug,MinSizeRel,Sanitize>>:-O2>)
 target_include_directories(tilewright_objects PUBLIC include . "${TILEWRIGHT_GENERATED}")
 target_link_libraries(tilewright_objects PUBLIC cpuinfo pthreadpool fp16)
 
@@ -38,7 +39,7 @@ add_library(tilewright::tilewright ALIAS tilewright)
 add_library(tilewright::tilewright_static ALIAS tilewright_static)
 foreach(library tilewright tilewright_static)
   target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-  target_link_libraries(${library} PRIVATE cpuinfo pthreadpool)
+  target_link_libraries(${library} PRIVATE "$<BUILD_INTERFACE:cpuinfo;pthreadpool>")
   set_target_properties(${library} PROPERTIES OUTPUT_NAME tilewright)
 endforeach()
 set_target_properties(tilewright PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)

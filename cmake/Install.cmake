@@ -1,6 +1,25 @@
-include(GNUInstallDirs)
-install(TARGETS tilewright tilewright_static)
+# What a C program must link beside the static library.
+set(private_libraries ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
+list(FILTER private_libraries INCLUDE REGEX "c\\+\\+|^m$")
+list(PREPEND private_libraries cpuinfo pthreadpool)
+list(TRANSFORM private_libraries PREPEND -l)
+target_link_libraries(tilewright_static INTERFACE "$<INSTALL_INTERFACE:${private_libraries}>")
+
+install(TARGETS tilewright tilewright_static EXPORT tilewright
+        INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(FILES include/tilewright.h TYPE INCLUDE)
 if(TILEWRIGHT_BUILD_TOOLS)
   install(TARGETS tw-profile)
 endif()
+
+include(CMakePackageConfigHelpers)
+set(package "${CMAKE_INSTALL_LIBDIR}/cmake/tilewright")
+install(EXPORT tilewright NAMESPACE tilewright:: FILE tilewrightConfig.cmake DESTINATION "${package}")
+write_basic_package_version_file(tilewrightConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(FILES "${PROJECT_BINARY_DIR}/tilewrightConfigVersion.cmake" DESTINATION "${package}")
+
+# Paths are relative to the file, so that the prefix can be chosen at install time, or moved.
+file(RELATIVE_PATH headers "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
+list(JOIN private_libraries " " private_libraries)
+configure_file(cmake/tilewright.pc.in tilewright.pc @ONLY)
+install(FILES "${PROJECT_BINARY_DIR}/tilewright.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")

@@ -494,9 +494,9 @@ TW_API tw_status tw_plan_create(const tw_operator* op, const tw_plan_desc* desc,
 
 TW_API tw_status tw_plan_get_info(const tw_plan* plan, tw_plan_info* info);
 
-/* Allocates nothing. The workspace holds at least tw_plan_info's workspace_bytes, at any alignment
- * and with any contents, and serves one run at a time. A NULL executor is the calling thread; a
- * wider one than the plan is used only up to the plan's threads. */
+/* Allocates nothing, and needs under 64 KiB of stack. The workspace holds at least tw_plan_info's
+ * workspace_bytes, at any alignment and with any contents, and serves one run at a time. A NULL
+ * executor is the calling thread; a wider one than the plan is used only up to its threads. */
 TW_API tw_status tw_plan_run(const tw_plan* plan, const tw_buffers* buffers, void* workspace,
                              size_t workspace_bytes, const tw_executor* executor);
 

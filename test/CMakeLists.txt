@@ -19,6 +19,12 @@ endfunction()
 tilewright_test(kernel_tests kernels/*.cc)
 tilewright_test(operator_tests operators/*.cc)
 tilewright_test(allocation_tests allocation_test.cc)
+target_link_options(operator_tests PRIVATE LINKER:--wrap=cpuinfo_initialize)
+if(CMAKE_CXX_FLAGS MATCHES fuzzer-no-link)
+  tilewright_test(fuzzer fuzzer.cc)
+  target_sources(fuzzer PRIVATE "$<FILTER:$<TARGET_OBJECTS:operator_tests>,EXCLUDE,isa_cap>")
+  target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+endif()
 
 add_test(NAME kernels COMMAND kernel_tests --gtest_brief=1)
 add_test(NAME allocations COMMAND allocation_tests --gtest_brief=1)
@@ -27,6 +33,10 @@ foreach(isa ${TILEWRIGHT_ISAS})
   add_test(NAME operators_${isa} COMMAND operator_tests --gtest_brief=1)
   set_tests_properties(operators_${isa} PROPERTIES ENVIRONMENT TILEWRIGHT_MAX_ISA=${isa} SKIP_RETURN_CODE 77)
 endforeach()
+
+add_test(NAME without_cpuinfo COMMAND operator_tests --gtest_brief=1 --gtest_filter=-Large*)
+set_tests_properties(without_cpuinfo PROPERTIES ENVIRONMENT
+  "TILEWRIGHT_FAIL_CPUINFO=1;TILEWRIGHT_TEST_PERCENT=10;TILEWRIGHT_EXPECT_ISA=$<IF:$<BOOL:${TILEWRIGHT_BUILDS_neon}>,neon,portable>")
 
 if(TILEWRIGHT_BUILD_TOOLS)
   add_test(NAME c_example COMMAND conv_example)

@@ -36,10 +36,10 @@ namespace {
 
 template <class Desc>
 void test_allocations(tw_status (*create)(const Desc*, tw_operator**), const Desc& desc,
-                      const Shape& shape, const char* algorithm = nullptr) {
-  tw_plan_desc layout = plan_desc(TW_F32, shape);
+                      const Shape& shape, const char* algorithm = nullptr, tw_type type = TW_F32) {
+  tw_plan_desc layout = plan_desc(type, shape);
   layout.algorithm = algorithm;
-  const Tensor input(TW_F32, shape, {}, gaussian(product(shape)));
+  const Tensor input(type, shape, {}, random_values(type, product(shape)));
   const client::Bytes output(1 << 20), workspace(1 << 20);
   const tw_buffers buffers = client::buffers(input.data(), output.data());
   for (long failure = 0;; ++failure) {
@@ -71,15 +71,34 @@ void test_allocations(tw_status (*create)(const Desc*, tw_operator**), const Des
 }
 
 TEST(Allocation, Convolution) {
-  const std::vector<float> weights = floats(gaussian(size_t{16} * 16 * 9));
+  const std::vector<float> weights(size_t{16} * 16 * 9, 1);
   tw_conv2d_desc desc = TW_CONV2D_DESC_INIT;
   desc.window.kernel[0] = desc.window.kernel[1] = 3;
   desc.input_channels = desc.output_channels = 16;
   desc.weights = weights.data();
-  test_allocations(tw_conv2d_create, desc, {1, 9, 9, 16}, "direct");
-  test_allocations(tw_conv2d_create, desc, {1, 9, 9, 16}, "winograd");
-  desc.groups = 8;
-  test_allocations(tw_conv2d_create, desc, {1, 9, 9, 16});
+  const float scale = 1;
+  desc.arithmetic.weight_scales = &scale;
+  desc.arithmetic.weight_scale_count = 1;
+  for (const tw_type type : {TW_F32, TW_F16, TW_S8}) {
+    desc.arithmetic.type = desc.arithmetic.weight_type = type;
+    desc.groups = 1;
+    test_allocations(tw_conv2d_create, desc, {1, 9, 9, 16}, "direct", type);
+    test_allocations(tw_conv2d_create, desc, {1, 9, 9, 16}, "winograd", type);
+    desc.groups = 8;
+    test_allocations(tw_conv2d_create, desc, {1, 9, 9, 16}, nullptr, type);
+  }
+}
+
+TEST(Allocation, Products) {
+  const std::vector<float> weights(size_t{2} * 20 * 30, 1);
+  tw_matmul_desc matmul = TW_MATMUL_DESC_INIT;
+  matmul.right = weights.data();
+  matmul.right_layout = client::dense(TW_F32, {2, 20, 30});
+  test_allocations(tw_matmul_create, matmul, {2, 9, 20});
+  test_allocations(tw_fully_connected_create,
+                   {sizeof(tw_fully_connected_desc), 20, 30, weights.data(), nullptr, TW_CLAMP_INIT,
+                    TW_ARITHMETIC_INIT},
+                   {9, 20});
 }
 
 TEST(Allocation, OtherOperators) {
@@ -91,6 +110,12 @@ TEST(Allocation, OtherOperators) {
   test_allocations(tw_pack_create,
                    tw_pack_desc{sizeof(tw_pack_desc), {TW_RHS, 8, 4, 2, true, false, false}, 1},
                    {30, 70});
+  const int32_t permutation[] = {2, 0, 1};
+  test_allocations(tw_transpose_create, {sizeof(tw_transpose_desc), permutation, 3}, {9, 20, 5});
+  test_allocations(tw_depth_to_space_create, tw_depth_to_space_desc TW_DEPTH_TO_SPACE_DESC_INIT,
+                   {1, 9, 9, 12});
+  test_allocations(tw_average_pool2d_create, tw_average_pool2d_desc TW_AVERAGE_POOL2D_DESC_INIT,
+                   {1, 4, 4, 3});
   test_allocations(tw_max_pool2d_create, tw_max_pool2d_desc TW_MAX_POOL2D_DESC_INIT, {1, 4, 4, 3});
   test_allocations(tw_winograd_input_create, tw_winograd_input_desc TW_WINOGRAD_INPUT_DESC_INIT,
                    {1, 4, 4, 3});

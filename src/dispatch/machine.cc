@@ -31,7 +31,7 @@ constexpr Tier kTiers[] = {
      }},
     {"avx512vnni", Isa::avx512, cpuinfo_has_x86_avx512vnni},
     {"avx512vbmi", Isa::avx512vnni, cpuinfo_has_x86_avx512vbmi},
-    {"neon", Isa::portable, cpuinfo_has_arm_neon},
+    {"neon", Isa::portable, [] { return true; }},  // every AArch64 CPU, and built for no other
     {"neondot", Isa::neon, cpuinfo_has_arm_neon_dot},
 };
 
@@ -62,11 +62,12 @@ Machine detect() {
 
   // Modest caches stand in for those that cpuinfo cannot see, as under an emulator.
   Machine result = {Isa::portable, size_t{32} << 10, size_t{512} << 10, 0};
-  if (!cpuinfo_initialize()) return result;
+  const bool informed = cpuinfo_initialize();  // if not, it reports no features
   for_each_kernel([&](const KernelInfo& kernel) {
     const Isa isa = kernel.isa;
     if (isa > result.isa && detected(isa) && (!capped || includes(cap, isa))) result.isa = isa;
   });
+  if (!informed) return result;
   result.l1_bytes = cache_size(cpuinfo_get_l1d_cache(0), result.l1_bytes);
   result.l2_bytes = cache_size(cpuinfo_get_l2_cache(0), result.l2_bytes);
   result.l3_bytes = cache_size(cpuinfo_get_l3_cache(0), result.l3_bytes);

@@ -1,8 +1,4 @@
-// What the API refuses, and how it uses threads.
-#include <pthreadpool.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
+// What the API refuses, and the structs that it takes.
 #include <cmath>
 #include <thread>
 
@@ -122,80 +118,23 @@ TEST(Api, TakesALaterHeadersStructIfItsNewFieldsAreZero) {
   EXPECT_UNSUPPORTED("fields past", client::create(tw_winograd_input_create, &later.known));
 }
 
+TEST(Api, TakesTheFirstReleasesStructs) {
+  const ConvCase conv = small_conv();
+  tw_plan_desc desc = plan_desc(TW_F32, conv.input_shape());
+  desc.size = offsetof(tw_plan_desc, right);
+  desc.right.type = 99;  // past its end
+  const client::Plan plan(conv.create(), desc);
+  const Tensor input(TW_F32, conv.input_shape(), {}, conv.x), output(TW_F32, conv.output_shape());
+  tw_buffers buffers = client::buffers(input.data(), output.data());
+  buffers.size = offsetof(tw_buffers, right);
+  buffers.right = output.data();
+  plan.run(buffers, client::Bytes(plan.info().workspace_bytes).data());
+  EXPECT_TRUE(near(output.values(), conv.exact().values, 1e-4));
+}
+
 TEST(Api, ErrorsBelongToTheirThread) {
   EXPECT_INVALID("desc is NULL", client::create(tw_conv2d_create, nullptr));
   std::thread([] { EXPECT_STREQ(tw_last_error(), ""); }).join();
-}
-
-// Large enough that its plans use two threads.
-class LargeThreads : public testing::Test {
- protected:
-  std::vector<float> output(const tw_executor* executor) const {
-    tw_plan_desc desc = plan_desc(TW_F32, conv_.input_shape());
-    desc.max_threads = 2;
-    const client::Plan plan(op_, desc);
-    EXPECT_EQ(plan.info().threads, 2);
-    std::vector<float> y(product(conv_.output_shape()));
-    plan.run(client::buffers(x_.data(), y.data()),
-             client::Bytes(plan.info().workspace_bytes).data(), executor);
-    return y;
-  }
-
-  ConvCase conv_ = ConvCase().image(1, 48, 48).channels(32, 64).kernel(3, 3).randomize();
-  client::Operator op_ = conv_.create();
-  std::vector<float> x_ = floats(conv_.x), expected_ = output(nullptr);
-  client::ThreadPool pool_ = client::create_pool(2);
-  const tw_executor* executor_ = tw_thread_pool_executor(pool_.get());
-};
-
-TEST_F(LargeThreads, AWiderExecutorIsUsedUpToThePlan) {
-  size_t items = 0;
-  const auto backwards = [](void* context, tw_task task, void* task_context, size_t count) {
-    *static_cast<size_t*>(context) = count;
-    while (count-- > 0) task(task_context, count);
-  };
-  const tw_executor executor = {backwards, &items, 64, nullptr};
-  EXPECT_EQ(output(&executor), expected_);
-  EXPECT_EQ(items, 2);
-}
-
-TEST_F(LargeThreads, TheCallersPthreadpool) {
-  pthreadpool_t threads = pthreadpool_create(2);
-  EXPECT_EQ(output(tw_thread_pool_executor(
-                client::create<tw_thread_pool>(tw_thread_pool_wrap, threads).get())),
-            expected_);
-  pthreadpool_destroy(threads);
-}
-
-TEST_F(LargeThreads, ManyShareAnOperatorAndAPool) {
-  std::vector<std::jthread> threads(8);
-  for (std::jthread& thread : threads) {
-    thread = std::jthread([&] {
-      tw_thread_pool_begin_burst(pool_.get());
-      for (int i = 0; i < 3; ++i) EXPECT_EQ(output(executor_), expected_);
-      tw_thread_pool_end_burst(pool_.get());
-    });
-  }
-}
-
-TEST_F(LargeThreads, ARunFromInsideATask) {
-  std::function<void()> nested = [&] { EXPECT_EQ(output(executor_), expected_); };
-  executor_->parallel_for(
-      executor_->context, [](void* call, size_t) { (*static_cast<decltype(nested)*>(call))(); },
-      &nested, 2);
-}
-
-TEST_F(LargeThreads, TheChildOfAFork) {
-  EXPECT_EQ(output(executor_), expected_);
-  const pid_t child = fork();
-  if (child == 0) {
-    const bool right = output(executor_) == expected_;
-    pool_.reset();
-    _exit(right ? 0 : 1);
-  }
-  int status = -1;
-  waitpid(child, &status, 0);
-  EXPECT_EQ(status, 0);
 }
 
 }  // namespace

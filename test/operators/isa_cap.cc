@@ -1,11 +1,18 @@
-// Skips a run that is capped to a tier that the CPU lacks, since it would only repeat a lower one.
-// An emulator says instead which tier its CPU must get.
+// The tier that a run is for. One capped to a tier that the CPU lacks is skipped, since it would
+// only repeat a lower one. TILEWRIGHT_EXPECT_ISA names the tier that the library must choose.
 #include <gtest/gtest.h>
 
 #include <cstdlib>
 #include <cstring>
 
 #include "tilewright.h"
+
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the linker's names
+extern "C" bool __real_cpuinfo_initialize();
+extern "C" bool __wrap_cpuinfo_initialize() {
+  return std::getenv("TILEWRIGHT_FAIL_CPUINFO") == nullptr && __real_cpuinfo_initialize();
+}
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 
 namespace {
 

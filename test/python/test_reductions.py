@@ -75,5 +75,7 @@ def test_more_than_2_to_the_31_elements():
     x = np.zeros((1, side, side, 1), np.uint8)  # pages that are only read cost no memory
     x[0, -1, -3:] = 50
     assert tw.Reduce("sum")(x) == 150
+    assert tw.Reduce("max", 2)(x)[0, -2:, 0].tolist() == [0, 50]
+    assert tw.AvgPool2d(9)(x)[0, -1, -2:, 0].tolist() == [0, 2]
     pooled = tw.MaxPool2d(9)(x)
     assert (pooled[0, -1, -1, 0], np.count_nonzero(pooled)) == (50, 1)

@@ -1,11 +1,39 @@
 #include "test/support/run.h"
 
+#include <pthread.h>
+
+#include <climits>
 #include <cstring>
 #include <utility>
 
 #include "src/operators/operator.h"
 
 namespace tw::test {
+
+namespace {
+
+// A run must fit the stack that the header promises. Sanitizers make frames larger.
+void on_a_small_stack(std::function<void()> call) {
+#ifdef NDEBUG
+  constexpr size_t kStack = size_t{64} << 10;
+#else
+  constexpr size_t kStack = size_t{1} << 20;
+#endif
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, std::max<size_t>(kStack, PTHREAD_STACK_MIN));
+  pthread_attr_setguardsize(&attributes, 16 * kStack);  // so that no frame steps over it
+  const auto start = [](void* self) -> void* {
+    (*static_cast<decltype(call)*>(self))();
+    return nullptr;
+  };
+  pthread_t thread;
+  ASSERT_EQ(pthread_create(&thread, &attributes, start, &call), 0);
+  pthread_join(thread, nullptr);
+  pthread_attr_destroy(&attributes);
+}
+
+}  // namespace
 
 tw_plan_desc plan_desc(tw_type type, const Shape& shape) {
   tw_plan_desc desc = TW_PLAN_DESC_INIT;
@@ -46,8 +74,12 @@ Result run(const client::Operator& op, const Tensor& input, const RunOptions& op
                                          residual != nullptr ? residual->data() : nullptr);
     if (index_type != TW_TYPE_NONE) buffers.indices = indices.data();
     if (options.right != nullptr) buffers.right = options.right->data();
-    plan.run(buffers, workspace.data() + workspace.size() - plan.info().workspace_bytes,
-             tw_thread_pool_executor(pool.get()));
+    const auto call = [&] {
+      EXPECT_NO_THROW(plan.run(buffers,
+                               workspace.data() + workspace.size() - plan.info().workspace_bytes,
+                               tw_thread_pool_executor(pool.get())));
+    };
+    threads == 1 && chance(0.2) ? on_a_small_stack(call) : call();
     EXPECT_EQ(plan.info().algorithm, result.algorithm);
     if (threads == 1) {
       result.values = output.values();

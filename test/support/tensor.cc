@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <cstring>
 #include <numeric>
 
@@ -29,12 +28,6 @@ tw_layout with_gaps(tw_type type, const Shape& shape, const Shape& gaps) {
     stride *= std::max<size_t>(shape[i], 1);
   }
   return layout;
-}
-
-size_t span(const tw_layout& layout) {
-  size_t bytes = client::element_bytes(layout.type);
-  for (size_t i = 0; i < layout.rank; ++i) bytes += (layout.dims[i] - 1) * layout.strides[i];
-  return client::element_count(layout) != 0 ? bytes : 0;
 }
 
 struct F16 {
@@ -63,26 +56,6 @@ void as_element(tw_type type, std::byte* element, Visit visit) {
 }
 
 }  // namespace
-
-std::mt19937& rng() {
-  static std::mt19937 engine;
-  static const testing::TestInfo* seeded_for = nullptr;
-  if (const auto* test = testing::UnitTest::GetInstance()->current_test_info();
-      test != seeded_for) {
-    seeded_for = test;
-    engine.seed(std::hash<std::string>()(test->name()) + GTEST_FLAG_GET(random_seed));
-  }
-  return engine;
-}
-
-int cases(int count) {
-  const char* percent = std::getenv("TILEWRIGHT_TEST_PERCENT");
-  return percent != nullptr ? std::max(count * std::stoi(percent) / 100, 1) : count;
-}
-
-size_t pick(size_t least, size_t most) { return std::uniform_int_distribution(least, most)(rng()); }
-
-bool chance(double probability) { return std::bernoulli_distribution(probability)(rng()); }
 
 Values gaussian(size_t count, double scale) {
   std::normal_distribution<float> normal(0, static_cast<float>(scale));
@@ -116,6 +89,12 @@ std::vector<float> floats(const Values& values) { return {values.begin(), values
 
 size_t product(const Shape& shape) {
   return std::accumulate(shape.begin(), shape.end(), size_t{1}, std::multiplies());
+}
+
+size_t span(const tw_layout& layout) {
+  size_t bytes = client::element_bytes(layout.type);
+  for (size_t i = 0; i < layout.rank; ++i) bytes += (layout.dims[i] - 1) * layout.strides[i];
+  return client::element_count(layout) != 0 ? bytes : 0;
 }
 
 GuardedBytes::GuardedBytes(size_t size)

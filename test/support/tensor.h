@@ -5,27 +5,15 @@
 
 #include <cstddef>
 #include <functional>
-#include <random>
 #include <vector>
 
 #include "client/client.h"
+#include "test/support/choices.h"
 
 namespace tw::test {
 
 using Shape = std::vector<size_t>;
 using Values = std::vector<double>;  // row-major, with no gaps
-
-// Seeded from the name of the running test, and from --gtest_random_seed if that is given.
-std::mt19937& rng();
-// How many of `count` random cases to run: fewer if TILEWRIGHT_TEST_PERCENT says so, as for an
-// emulator.
-int cases(int count);
-size_t pick(size_t least, size_t most);
-bool chance(double probability);
-template <class T>
-T pick_from(std::initializer_list<T> choices) {
-  return choices.begin()[pick(0, choices.size() - 1)];
-}
 
 // Every value is exact in f32.
 Values gaussian(size_t count, double scale = 1);
@@ -83,6 +71,9 @@ class Tensor {
   tw_layout layout_;
   GuardedBytes bytes_;
 };
+
+// From the first byte of a layout whose strides are all given, to the end of its last.
+size_t span(const tw_layout& layout);
 
 // Gaps for the first `dimensions`; none, half of the time.
 Shape random_gaps(size_t dimensions);

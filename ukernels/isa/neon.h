@@ -37,11 +37,14 @@ TW_INLINE U8 shuffle_piece(U8 v, U8 picks) { return vqtbl1q_u8(v, picks); }
 TW_INLINE F32 permute(F32 v, I32 lanes) { return F32(shuffle_piece(U8(v), lane_bytes(lanes))); }
 
 // The first of each pair, then the second. Products take one lane of a, with no splat.
-TW_INLINE I16 pairs(I16 v) { return __builtin_shufflevector(v, v, 0, 2, 4, 6, 1, 3, 5, 7); }
+TW_INLINE I16 pairs(I16 v) {
+  return I16(shuffle_piece(U8(v), U8{0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15}));
+}
 template <int kLane = 0>
 TW_INLINE void add_products(I32& sum, I32 a, I16 b) {
-  sum = vmlal_laneq_s16(sum, vget_low_s16(b), int16x8_t(a), 2 * kLane);
-  sum = vmlal_high_laneq_s16(sum, b, int16x8_t(a), 2 * kLane + 1);
+  asm volatile("smlal %0.4s, %2.4h, %1.h[%3]\n\tsmlal2 %0.4s, %2.8h, %1.h[%4]"
+               : "+&w"(sum)
+               : "x"(a), "w"(b), "i"(2 * kLane), "i"(2 * kLane + 1));
 }
 
 TW_INLINE F32 fma(F32 a, F32 b, F32 c) { return vfmaq_f32(c, a, b); }
@@ -58,6 +61,8 @@ TW_INLINE F32 at_most(F32 x, F32 bound) { return vminq_f32(x, bound); }
 TW_INLINE F32 poison(F32 v, F32, F32) { return v; }
 
 TW_INLINE F32 max_bits(F32 a, F32 b) { return F32(vmaxq_u32(U32(a), U32(b))); }
-TW_INLINE bool any_exceeds(F32 x, F32 bound) { return vmaxvq_u32(U32(vabsq_f32(x))) > U32(bound)[0]; }
+TW_INLINE bool any_exceeds(F32 x, F32 bound) {
+  return vmaxvq_u32(U32(vabsq_f32(x))) > U32(bound)[0];
+}
 
 }  // namespace tw::neon

@@ -10,7 +10,7 @@ using namespace neon;
 // Four signed bytes from one lane of a, by four signed ones of b.
 template <int kLane = 0>
 TW_INLINE void add_products(I32& sum, I32 a, U8 b) {
-  sum = vdotq_laneq_s32(sum, int8x16_t(b), int8x16_t(a), kLane);
+  asm volatile("sdot %0.4s, %2.16b, %1.4b[%3]" : "+w"(sum) : "w"(a), "w"(b), "i"(kLane));
 }
 
 }  // namespace tw::neondot

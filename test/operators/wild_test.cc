@@ -1,0 +1,240 @@
+// Descriptors and layouts with absurd fields among sound ones. Each is refused with a message, or
+// planned; and a plan that is small enough runs inside its buffers.
+#include <cmath>
+#include <cstring>
+
+#include "test/support/exact.h"
+#include "test/support/run.h"
+
+namespace tw::test {
+namespace {
+
+constexpr double kMostBytes = 1 << 20;
+
+size_t wild(size_t usual) {
+  if (chance(0.94)) return usual;
+  return chance(0.4) ? pick(0, 40) : (size_t{1} << pick(0, 63)) * pick(1, 2) + pick(0, 2) - 1;
+}
+int32_t wild_int(size_t least, size_t most) {
+  return static_cast<int32_t>(wild(pick(least, most)));
+}
+float wild_float(float usual) {
+  return chance(0.95) ? usual
+                      : pick_from<float>({0, -1, 1e-45F, 1e-30F, 3e38F, INFINITY, -INFINITY, NAN});
+}
+tw_clamp wild_clamp() { return {wild_float(-INFINITY), wild_float(6)}; }
+tw_quantization wild_quantization() { return {wild_float(0.5), wild_int(0, 100)}; }
+
+tw_window wild_window() {
+  tw_window window = TW_WINDOW_INIT;
+  window.same_padding = chance(0.2);
+  for (size_t axis = 0; axis < 2; ++axis) {
+    window.kernel[axis] = wild(pick(1, 4));
+    window.stride[axis] = wild(pick(1, 2));
+    window.dilation[axis] = wild(1);
+  }
+  for (size_t& padding : window.padding) padding = wild(window.same_padding ? 0 : pick(0, 1));
+  return window;
+}
+
+tw_layout wild_strides() {
+  tw_layout layout = TW_LAYOUT_INIT;
+  for (size_t& stride : layout.strides) stride = chance(0.5) ? wild(0) : 0;
+  return layout;
+}
+
+tw_layout wild_layout(tw_type type, const Shape& shape) {
+  tw_layout layout = wild_strides();
+  layout.type = static_cast<tw_type>(wild(type));
+  layout.rank = wild(shape.size());
+  std::ranges::transform(shape, layout.dims, wild);
+  return layout;
+}
+
+Shape any_shape(size_t rank) {
+  Shape shape(rank);
+  std::ranges::generate(shape, [] { return pick(1, 5); });
+  return shape;
+}
+
+// Of a layout that the library has accepted.
+size_t bytes_of(tw_layout layout) {
+  size_t dense = client::element_bytes(layout.type);
+  for (size_t i = layout.rank; i-- > 0; dense = layout.strides[i] * layout.dims[i]) {
+    if (layout.strides[i] == 0) layout.strides[i] = dense;
+  }
+  return span(layout);
+}
+
+// Zeros, for any constant that is not too large to test.
+const void* constant(std::initializer_list<size_t> dims) {
+  static const std::vector<float> zeros(static_cast<size_t>(kMostBytes) / 16);
+  double count = 1;
+  for (const size_t length : dims) count *= static_cast<double>(std::max<size_t>(length, 1));
+  return count <= static_cast<double>(zeros.size()) ? zeros.data() : nullptr;
+}
+
+template <class Desc>
+void drive(tw_status (*create)(const Desc*, tw_operator**), const Desc& desc,
+           const tw_layout& input, const tw_layout& right = TW_LAYOUT_INIT) {
+  static const client::ThreadPool pool = client::create_pool(2);
+  tw_plan_desc layouts = TW_PLAN_DESC_INIT;
+  layouts.input = input;
+  layouts.output = wild_strides();
+  layouts.right = right;
+  layouts.max_threads = wild(pick(1, 3));
+  layouts.max_weight_bytes = wild(SIZE_MAX);
+  if (chance(0.1))
+    layouts.algorithm = pick_from({"direct", "winograd", "winograd-4x4", "winograd-0x"});
+  std::optional<client::Plan> plan;
+  try {
+    plan.emplace(client::create(create, &desc), layouts);
+  } catch (const client::Error& error) {
+    EXPECT_GT(std::strlen(error.what()), 10);
+    EXPECT_NE(error.status, TW_OUT_OF_MEMORY) << error.what();
+    return;
+  }
+  const tw_plan_info& info = plan->info();
+  const size_t sizes[] = {bytes_of(input), bytes_of(info.output), bytes_of(info.indices),
+                          bytes_of(right)};
+  if (static_cast<double>(std::ranges::max(sizes)) > kMostBytes || info.multiply_adds > 1e8) return;
+  ASSERT_LT(info.workspace_bytes, size_t{1} << 30) << "for tensors of a megabyte at most";
+  const GuardedBytes x(sizes[0]), y(sizes[1]), indices(sizes[2]), other(sizes[3]);
+  tw_buffers buffers = client::buffers(x.data(), y.data());
+  if (info.indices.type != TW_TYPE_NONE) buffers.indices = indices.data();
+  if (right.type != TW_TYPE_NONE) buffers.right = other.data();
+  plan->run(buffers, GuardedBytes(info.workspace_bytes).data(),
+            tw_thread_pool_executor(pool.get()));
+  EXPECT_EQ(x.changed_bytes() + other.changed_bytes(), 0);
+  EXPECT_LE(y.changed_bytes(), client::dense_bytes(info.output));
+}
+
+tw_arithmetic wild_arithmetic(tw_type type, const float& scale) {
+  return {static_cast<tw_type>(wild(type)),
+          is_quantized(type) ? wild_int(TW_S8, TW_U8) : wild_int(TW_F32, TW_F16),
+          wild_quantization(),
+          wild_quantization(),
+          &scale,
+          pick(0, 20) != 0,
+          wild_int(0, 0)};
+}
+
+TEST(Wild, Convolution) {
+  for (int i = 0; i < cases(1500); ++i) {
+    const tw_type type = random_type();
+    const float scale = wild_float(1);
+    const size_t groups = pick_from<size_t>({1, 1, 2, 9}), channels = wild(groups * pick(1, 9));
+    tw_conv2d_desc desc = {sizeof desc,    wild_window(),
+                           channels,       wild(groups * pick(1, 9)),
+                           wild(groups),   nullptr,
+                           wild_int(0, 1), nullptr,
+                           wild_clamp(),   wild_arithmetic(type, scale)};
+    desc.weights =
+        constant({channels, desc.output_channels, desc.window.kernel[0], desc.window.kernel[1]});
+    drive(tw_conv2d_create, desc,
+          wild_layout(type, {pick(1, 2), pick(1, 12), pick(1, 12), channels}));
+  }
+}
+
+TEST(Wild, Products) {
+  for (int i = 0; i < cases(1000); ++i) {
+    const tw_type type = random_type();
+    const float scale = wild_float(1);
+    const size_t batch = wild(pick(1, 2)), m = wild(pick(1, 20)), k = wild(pick(1, 20)),
+                 n = wild(pick(1, 20));
+    if (chance(0.4)) {
+      drive(tw_fully_connected_create,
+            {sizeof(tw_fully_connected_desc), k, n, constant({k, n}), nullptr, wild_clamp(),
+             wild_arithmetic(type, scale)},
+            wild_layout(type, {batch, m, k}));
+      continue;
+    }
+    tw_matmul_desc desc = TW_MATMUL_DESC_INIT;
+    desc.transpose_input = chance(0.5);
+    desc.transpose_right = chance(0.5);
+    desc.clamp = wild_clamp();
+    const tw_layout input = wild_layout(
+        wild_int(TW_F32, TW_F16), desc.transpose_input ? Shape{batch, k, m} : Shape{batch, m, k});
+    const Shape right = desc.transpose_right ? Shape{batch, n, k} : Shape{batch, k, n};
+    if (chance(0.5)) {
+      drive(tw_matmul_create, desc, input, wild_layout(wild_int(TW_F32, TW_F16), right));
+      continue;
+    }
+    desc.right = constant({batch, k, n});
+    desc.right_layout = client::dense(TW_F32, right);
+    drive(tw_matmul_create, desc, input);
+  }
+}
+
+TEST(Wild, Pooling) {
+  for (int i = 0; i < cases(2000); ++i) {
+    const tw_pooling pooling = {wild_window(), chance(0.1),         chance(0.5),
+                                wild_clamp(),  wild_quantization(), wild_quantization()};
+    const tw_layout input =
+        wild_layout(random_type(), {pick(1, 2), pick(1, 12), pick(1, 12), pick(1, 40)});
+    if (chance(0.5)) {
+      drive(tw_max_pool2d_create,
+            {sizeof(tw_max_pool2d_desc), pooling, wild_int(0, 2), wild_int(TW_S32, TW_S64)}, input);
+    } else {
+      drive(tw_average_pool2d_create, {sizeof(tw_average_pool2d_desc), pooling, chance(0.5)},
+            input);
+    }
+  }
+}
+
+TEST(Wild, Reduce) {
+  for (int i = 0; i < cases(2000); ++i) {
+    const size_t rank = pick(0, TW_MAX_RANK);
+    std::vector<int32_t> axes(pick(0, rank));
+    std::ranges::generate(axes, [&] { return wild_int(0, rank - 1); });
+    drive(tw_reduce_create,
+          {sizeof(tw_reduce_desc), wild_int(0, 3), axes.data(),
+           chance(0.1) ? TW_ALL_AXES : axes.size(), chance(0.5), wild_quantization(),
+           wild_quantization()},
+          wild_layout(random_type(), any_shape(rank)));
+  }
+}
+
+TEST(Wild, Moves) {
+  for (int i = 0; i < cases(500); ++i) {
+    const tw_type type = wild_int(TW_F32, TW_S64);
+    std::vector<int32_t> permutation;
+    for (size_t axis = 0, rank = pick(0, TW_MAX_RANK); axis < rank; ++axis)
+      permutation.insert(permutation.begin() + static_cast<ptrdiff_t>(pick(0, axis)),
+                         wild_int(axis, axis));
+    drive(tw_transpose_create, {sizeof(tw_transpose_desc), permutation.data(), permutation.size()},
+          wild_layout(type, any_shape(permutation.size())));
+
+    const size_t block = wild(pick(2, 4)), square = block * block;
+    drive(chance(0.5) ? tw_depth_to_space_create : tw_space_to_depth_create,
+          {sizeof(tw_depth_to_space_desc), block, wild_int(0, 1), wild_int(0, 1), wild_int(0, 1)},
+          wild_layout(type, {pick(1, 2), square, block, square * pick(1, 3)}));
+
+    const tw_packing packing = {wild_int(0, 1),   wild(pick(1, 16)), wild(pick(1, 16)),
+                                wild(pick(1, 4)), chance(0.5),       chance(0.5),
+                                chance(0.5)};
+    drive(tw_pack_create, {sizeof(tw_pack_desc), packing, wild(1)},
+          wild_layout(type, any_shape(pick(2, 4))));
+    const size_t steps = wild(pick(1, 3)), rows = wild(pick(1, 3)), panel = packing.n0 * packing.h0;
+    drive(tw_unpack_create,
+          {sizeof(tw_unpack_desc), packing, steps * packing.k0 - pick(0, 1),
+           rows * panel - pick(0, 1)},
+          wild_layout(type, {rows, steps * packing.k0 * panel}));
+  }
+}
+
+TEST(Wild, WinogradStages) {
+  for (int i = 0; i < cases(500); ++i) {
+    const tw_type type = wild_int(TW_F32, TW_F16);
+    const size_t height = wild(pick(1, 9)), width = wild(pick(1, 9)), channels = pick(1, 20);
+    drive(tw_winograd_input_create,
+          {sizeof(tw_winograd_input_desc), {wild(1), wild(1), wild(1), wild(1)}},
+          wild_layout(type, {1, height, width, channels}));
+    drive(tw_winograd_output_create,
+          {sizeof(tw_winograd_output_desc), height, width, nullptr, wild(0)},
+          wild_layout(type, {1, 36, (height + 3) / 4 * ((width + 3) / 4), channels}));
+  }
+}
+
+}  // namespace
+}  // namespace tw::test
