@@ -39,3 +39,10 @@ if(SKBUILD)
 else()
   install(TARGETS tilewright_onnxruntime DESTINATION "${CMAKE_INSTALL_LIBDIR}")
 endif()
+
+# The test links this with the ONNX Runtime of its Python package.
+if(TILEWRIGHT_BUILD_TESTS)
+  add_library(onnxruntime_example STATIC "${PROJECT_SOURCE_DIR}/examples/onnxruntime.cc")
+  target_include_directories(onnxruntime_example SYSTEM PRIVATE "${onnxruntime_INCLUDE_DIR}")
+  target_compile_options(onnxruntime_example PRIVATE -O0)
+endif()

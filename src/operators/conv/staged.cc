@@ -16,8 +16,10 @@ class Blocks {
     size_t first_input, first_output, shape;
   };
 
-  Blocks(const Axis& axis, size_t outputs) {
-    for (size_t first = 0; first < axis.output; first += outputs) {
+  Blocks(const Axis& axis, size_t outputs) : axis_(axis), outputs_(outputs) {
+    const Range interior = axis.interior();
+    for (size_t block = 0; block < size(); ++block) {
+      const size_t first = block * outputs;
       Axis part = axis;
       part.output = std::min(outputs, axis.output - first);
       const Range live =
@@ -28,14 +30,30 @@ class Blocks {
         return std::tie(other.input, other.output, other.padding) ==
                std::tie(part.input, part.output, part.padding);
       });
-      blocks.push_back(
-          {axis.start(first) + live.begin, first, static_cast<size_t>(same - shapes.begin())});
+      runs_.push_back({block, static_cast<size_t>(same - shapes.begin())});
       if (same == shapes.end()) shapes.push_back(part);
+      if (first >= interior.begin && first + outputs <= interior.end)
+        block = interior.end / outputs - 1;
     }
   }
 
+  size_t size() const { return divide_up(axis_.output, outputs_); }
+  Block operator[](size_t block) const {
+    const size_t shape = std::prev(std::ranges::upper_bound(runs_, block, {}, &Run::first))->shape;
+    return {axis_.start(block * outputs_) + shapes[shape].padding, block * outputs_, shape};
+  }
+
   std::vector<Axis> shapes;
-  std::vector<Block> blocks;
+
+ private:
+  // One run has all the blocks that meet no padding, so a plan's size does not grow with its image.
+  struct Run {
+    size_t first, shape;
+  };
+
+  Axis axis_;
+  size_t outputs_;
+  std::vector<Run> runs_;
 };
 
 struct BlockSize {
@@ -124,7 +142,7 @@ class StagedPlan final : public Plan {
   }
 
  private:
-  size_t blocks() const { return images_.parts() * rows_.blocks.size() * columns_.blocks.size(); }
+  size_t blocks() const { return images_.parts() * rows_.size() * columns_.size(); }
 
   std::unique_ptr<Plan> plan_floats(const Planner& planner, const tw_plan_desc& desc, size_t images,
                                     const Axis& h, const Axis& w) const {
@@ -140,13 +158,13 @@ class StagedPlan final : public Plan {
   }
 
   void run_block(const tw_buffers& buffers, size_t block, const Workers& workers) const {
-    const Blocks::Block& column = columns_.blocks[block % columns_.blocks.size()];
-    const Blocks::Block& row = rows_.blocks[block / columns_.blocks.size() % rows_.blocks.size()];
-    const Range images = images_[block / columns_.blocks.size() / rows_.blocks.size()];
+    const Blocks::Block column = columns_[block % columns_.size()];
+    const Blocks::Block row = rows_[block / columns_.size() % rows_.size()];
+    const Range images = images_[block / columns_.size() / rows_.size()];
     const size_t shorter = images.size() != images_.largest() ? rows_.shapes.size() : 0;
     const Plan& part = *parts_[(shorter + row.shape) * columns_.shapes.size() + column.shape];
     const Axis &h = rows_.shapes[row.shape], &w = columns_.shapes[column.shape];
-    const auto& [batch, all_rows, all_columns, input, output, residual] = geometry_;
+    const auto &input = geometry_.input, &output = geometry_.output, &residual = geometry_.residual;
     tw_buffers floats = TW_BUFFERS_INIT;
     floats.input = input_.in(workers.shared());
     floats.output = output_.in(workers.shared());
