@@ -96,8 +96,11 @@ struct tw_plan {
   Operand residual{"buffers.residual", plan->tensors.residual ? &*plan->tensors.residual : nullptr};
   Operand indices{"buffers.indices", plan->tensors.indices ? &*plan->tensors.indices : nullptr};
   Operand right{"buffers.right", plan->tensors.right ? &*plan->tensors.right : nullptr};
+  // An empty output is never computed, however long its other dimensions are.
   size_t workspace_bytes =
-      tw::Workers::workspace_bytes(plan->threads, plan->shared_bytes, plan->scratch_bytes);
+      output.bytes == 0
+          ? 0
+          : tw::Workers::workspace_bytes(plan->threads, plan->shared_bytes, plan->scratch_bytes);
 };
 
 tw_status tw_plan_create(const tw_operator* op, const tw_plan_desc* desc, tw_plan** plan) {

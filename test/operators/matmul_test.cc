@@ -79,6 +79,14 @@ TEST(MatMul, EmptyDimensions) {
     test_matmul(pick(0, 2) * 9, pick(0, 2), pick(0, 2) * 9, {pick(0, 2)});
 }
 
+TEST(MatMul, AnEmptyOutputNeedsNoWorkspace) {
+  const tw_matmul_desc desc = TW_MATMUL_DESC_INIT;
+  tw_plan_desc layouts = plan_desc(TW_F16, {0, 4, size_t{1} << 36});
+  layouts.right = client::dense(TW_F16, {0, size_t{1} << 36, 4});
+  EXPECT_EQ(client::Plan(client::create(tw_matmul_create, &desc), layouts).info().workspace_bytes,
+            0);
+}
+
 TEST(LargeMatMul, BlocksInEveryDimension) {
   for (int i = 0; i < cases(12); ++i) {
     test_matmul(pick(1, 30), pick(2000, 4500), pick(1, 90), {});

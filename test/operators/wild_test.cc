@@ -95,6 +95,8 @@ void drive(tw_status (*create)(const Desc*, tw_operator**), const Desc& desc,
     return;
   }
   const tw_plan_info& info = plan->info();
+  SCOPED_TRACE(testing::PrintToString(client::shape(input)) + " to " +
+               testing::PrintToString(client::shape(info.output)) + " by " + info.kernel);
   const size_t sizes[] = {bytes_of(input), bytes_of(info.output), bytes_of(info.indices),
                           bytes_of(right)};
   if (static_cast<double>(std::ranges::max(sizes)) > kMostBytes || info.multiply_adds > 1e8) return;
