@@ -136,7 +136,8 @@ void measure(benchmark::State& state, const DepthwiseKernel& kernel) {
                               0,
                               array(2),
                               kPixel,
-                              {0, 6}};
+                              {0, 6},
+                              {0, 0, array(1)}};
   time(state, 6.0 * kernel.taps * outputs * kChannels, kPixel * (3 * columns + outputs),
        [&] { kernel.run(args); });
 }
@@ -145,9 +146,10 @@ void measure(benchmark::State& state, const SlideKernel& kernel) {
   const size_t outputs = 28, columns = (outputs - 1) * kernel.stride + 3;
   const float* x = array(0);
   const std::vector<ChannelVector> vectors = channel_vectors(kernel.lanes);
-  SlideArgs args = {outputs,          2,        {},      0, columns, {x, x, x, x}, vectors.data(),
-                    vectors.size(),   array(1), nullptr, 0, 0,       array(2),     kPixel,
-                    outputs * kPixel, {0, 6}};
+  SlideArgs args = {
+      outputs,         2,       {}, 0, columns,  {x, x, x, x}, vectors.data(),   vectors.size(),
+      array(1),        nullptr, 0,  0, array(2), kPixel,       outputs * kPixel, {0, 6},
+      {0, 0, array(1)}};
   for (size_t i = 0; i < 5; ++i) args.rows[i] = {x + i * columns * kChannels, kPixel};
   time(state, 36.0 * outputs * kChannels, kPixel * ((3 + kernel.stride) * columns + 2 * outputs),
        [&] { kernel.run(args); });

@@ -31,7 +31,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       "QuantizedConv.Random", "QuantizedConv.ThreeByThreeAndPointwise", "Guard.ScatteredOutliers",
       "MatMul.RandomShapes", "MatMul.EmptyDimensions", "Pool.SmallWindows", "Pool.Global",
       "LargePool.LargeWindows", "Reduce.RandomShapes", "Reduce.EmptyAxes", "Transpose.Random",
-      "DepthToSpace.Random", "LargePacking.LargeMatrices", "Winograd.StagesMakeAConvolution"};
+      "HalfConv.Depthwise", "QuantizedConv.Depthwise", "DepthToSpace.Random",
+      "LargePacking.LargeMatrices", "Winograd.StagesMakeAConvolution"};
   // clang-format on
   if (size == 0) return 0;
   GTEST_FLAG_SET(filter, kTests[data[0] % std::size(kTests)]);

@@ -32,23 +32,51 @@ struct Channels {
   Values weights;
 };
 
+// Codes have zero points, and scales that keep every result an integer.
+struct Ends {
+  Ends(Type kernel_type, size_t channels)
+      : type(api_type(kernel_type)), scales(floats(integers(channels + kMaxLanes, 1, 2))) {
+    if (!is_code(kernel_type)) return;
+    const float middle = type == TW_U8 ? 128 : 0;
+    coding = {middle + 20, middle - 9, scales.data()};
+    clamp = {-90, 100};
+    adds = false;
+  }
+
+  Values stored(Values x) const {
+    for (double& value : x) value += coding.input_zero;
+    return x;
+  }
+  double result(double sum, size_t channel) const {
+    return clamped(sum * (coding.scales != nullptr ? scales[channel] : 1), clamp) +
+           coding.output_zero;
+  }
+
+  tw_type type;
+  std::vector<float> scales;
+  Coding coding;
+  Clamp clamp = random_clamp();
+  bool adds = chance(0.5);
+};
+
 void test_strips(const DepthwiseKernel& kernel, size_t outputs, size_t channels) {
   SCOPED_TRACE(testing::Message() << outputs << " outputs of " << channels << " channels");
   const size_t strips = pick(1, 2), row_count = pick(0, 4), total = strips * outputs;
   const size_t columns =
       ((strips - 1) * outputs + kernel.max_outputs - 1) * kernel.stride + kernel.taps;
+  const Ends ends(kernel.type, channels);
   const Channels lanes(kernel.lanes, channels, row_count * kernel.taps, kernel.permutes);
   const Values x = integers(row_count * columns * channels, -3, 3),
-               added = integers(total * channels, -9, 9);
-  const Tensor input(TW_F32, {row_count, columns, channels}, random_gaps(2), x);
+               added = integers(total * channels, 0, 19);
+  const Tensor input(ends.type, {row_count, columns, channels}, random_gaps(2), ends.stored(x));
   const Tensor weights(TW_F32, {lanes.weights.size()}, {}, lanes.weights);
-  const Tensor residual(TW_F32, {total, channels}, random_gaps(1), added),
-      out(TW_F32, {total, channels}, random_gaps(1));
+  const Tensor residual(ends.type, {total, channels}, random_gaps(1), added),
+      out(ends.type, {total, channels}, random_gaps(1));
   std::vector<DepthwiseRow> rows;
   for (size_t r = 0; r < row_count; ++r) {
     rows.push_back({r * kernel.taps, chance(0.5) ? input.data() : nullptr, {}});
     for (size_t j = 0; j < std::min(columns, kMaxStripColumns); ++j) {
-      rows[r].columns[j] = input.data() + (r * input.stride(0) + j * input.stride(1)) / 4;
+      rows[r].columns[j] = input.data<char>() + r * input.stride(0) + j * input.stride(1);
     }
   }
   const DepthwiseArgs args = {outputs,
@@ -62,11 +90,12 @@ void test_strips(const DepthwiseKernel& kernel, size_t outputs, size_t channels)
                               lanes.span,
                               weights.data(),
                               lanes.weight_count,
-                              chance(0.5) ? residual.data() : nullptr,
+                              ends.adds ? residual.data() : nullptr,
                               residual.stride(0),
                               out.data(),
                               out.stride(0),
-                              random_clamp()};
+                              ends.clamp,
+                              ends.coding};
   kernel.run(args);
 
   Values expected;
@@ -78,7 +107,7 @@ void test_strips(const DepthwiseKernel& kernel, size_t outputs, size_t channels)
       sum +=
           x[(k / kernel.taps * columns + column) * channels + lanes.source[c]] * lanes.weight(c, k);
     }
-    expected.push_back(clamped(sum, args.clamp));
+    expected.push_back(ends.result(sum, c));
   }
   ASSERT_TRUE(near(out.values(), expected));
 }
@@ -87,7 +116,8 @@ TW_KERNEL_SUITE(Depthwise, DepthwiseKernel);
 
 TEST_P(Depthwise, EveryWidthAndTail) {
   for (size_t outputs = 1; outputs <= kernel().max_outputs; ++outputs) {
-    for (size_t channels = 1; channels <= 2 * kernel().lanes + 1; ++channels)
+    for (size_t channels = kernel().type == Type::f32 ? 1 : kernel().lanes;
+         channels <= 2 * kernel().lanes + 1; ++channels)
       test_strips(kernel(), outputs, channels);
   }
 }
@@ -97,13 +127,14 @@ void test_slide(const SlideKernel& kernel, size_t outputs, size_t channels) {
   const size_t rows = pick(1, 2), first_live = pick(0, 2), stride = kernel.stride;
   const size_t live =
       (outputs - 1) * stride + 3 - first_live - pick(0, std::min<size_t>(outputs, 2));
+  const Ends ends(kernel.type, channels);
   const Channels lanes(kernel.lanes, channels, 9, false);
   const Values x = integers(5 * live * channels, -3, 3),
-               added = integers(rows * outputs * channels, -9, 9);
-  const Tensor input(TW_F32, {5, live, channels}, random_gaps(2), x),
+               added = integers(rows * outputs * channels, 0, 19);
+  const Tensor input(ends.type, {5, live, channels}, random_gaps(2), ends.stored(x)),
       weights(TW_F32, {lanes.weights.size()}, {}, lanes.weights);
-  const Tensor residual(TW_F32, {rows, outputs, channels}, random_gaps(2), added),
-      out(TW_F32, {rows, outputs, channels}, random_gaps(2));
+  const Tensor residual(ends.type, {rows, outputs, channels}, random_gaps(2), added),
+      out(ends.type, {rows, outputs, channels}, random_gaps(2));
   SlideArgs args = {outputs,
                     rows,
                     {},
@@ -113,15 +144,16 @@ void test_slide(const SlideKernel& kernel, size_t outputs, size_t channels) {
                     lanes.vectors.data(),
                     lanes.vectors.size(),
                     weights.data(),
-                    chance(0.5) ? residual.data() : nullptr,
+                    ends.adds ? residual.data() : nullptr,
                     residual.stride(1),
                     residual.stride(0),
                     out.data(),
                     out.stride(1),
                     out.stride(0),
-                    random_clamp()};
+                    ends.clamp,
+                    ends.coding};
   for (size_t r = 0; r < 5; ++r)
-    args.rows[r] = {input.data() + r * input.stride(0) / 4, input.stride(1)};
+    args.rows[r] = {input.data<char>() + r * input.stride(0), input.stride(1)};
   kernel.run(args);
 
   Values expected;
@@ -134,7 +166,7 @@ void test_slide(const SlideKernel& kernel, size_t outputs, size_t channels) {
         sum += x[((pixel / outputs * stride + k / 3) * live + column) * channels + c] *
                lanes.weight(c, k);
     }
-    expected.push_back(clamped(sum, args.clamp));
+    expected.push_back(ends.result(sum, c));
   }
   ASSERT_TRUE(near(out.values(), expected));
 }

@@ -15,6 +15,15 @@ ConvCase random_channels() {
        ConvCase().channels(groups, groups * pick_from<size_t>({1, 1, 2})).grouped(groups)});
 }
 
+// Of the shapes whose kernels take every type as it is.
+ConvCase random_depthwise() {
+  const size_t channels = pick(4, 40), side = pick_from<size_t>({3, 5}), step = pick(1, 2);
+  ConvCase conv =
+      ConvCase().image(pick(1, 2), pick(9, 14), pick(9, 40)).channels(channels, channels);
+  conv.grouped(channels).kernel(side, side).padding(pick(0, side));
+  return chance(0.7) ? conv.stride(step) : conv.dilation(step);
+}
+
 void test_halves(ConvCase conv) {
   conv.type = chance(0.8) ? TW_F16 : TW_F32;
   conv.weight_type = conv.type == TW_F32 || chance(0.7) ? TW_F16 : TW_F32;
@@ -35,6 +44,10 @@ void test_halves(ConvCase conv) {
 
 TEST(HalfConv, Random) {
   for (int i = 0; i < cases(150); ++i) test_halves(random_channels().random_window());
+}
+
+TEST(HalfConv, Depthwise) {
+  for (int i = 0; i < cases(60); ++i) test_halves(random_depthwise());
 }
 
 TEST(HalfConv, Pointwise) {
@@ -100,6 +113,10 @@ void test_codes(ConvCase conv) {
 
 TEST(QuantizedConv, Random) {
   for (int i = 0; i < cases(200); ++i) test_codes(random_channels().random_window());
+}
+
+TEST(QuantizedConv, Depthwise) {
+  for (int i = 0; i < cases(60); ++i) test_codes(random_depthwise());
 }
 
 TEST(QuantizedConv, ThreeByThreeAndPointwise) {

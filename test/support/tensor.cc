@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <numeric>
 
@@ -104,6 +105,8 @@ GuardedBytes::GuardedBytes(size_t size)
   if (mapping_ == MAP_FAILED) throw std::bad_alloc();
   const size_t accessible = mapped_ - 2 * page();
   mprotect(mapping_ + page(), accessible, PROT_READ | PROT_WRITE);
+  static const bool readable_end = std::getenv("TILEWRIGHT_TEST_READABLE_END") != nullptr;
+  if (readable_end) mprotect(mapping_ + page() + accessible, page(), PROT_READ);
   std::fill_n(mapping_ + page(), accessible, kCanary);
   data_ = mapping_ + page() + (chance(0.75) ? accessible - size : 0);
 }

@@ -7,14 +7,20 @@ namespace tw {
 
 inline constexpr size_t kMaxStripColumns = 20;
 
+// For tensors of codes, which take no residual. Their clamp is less the output's zero point.
+struct Coding {
+  float input_zero = 0, output_zero = 0;
+  const float* scales = nullptr;  // for each output channel, read in whole vectors
+};
+
 // One row of taps sliding along one row of input. Output i takes tap t from column
 // i * stride + t, for the kernel's own stride and taps.
 struct DepthwiseRow {
   size_t first_weight;  // in vectors, within a channel vector's weights
-  const float* ahead;   // optional: prefetched in order, at the rate that a dense row is read
+  const void* ahead;    // optional: prefetched in order, at the rate that a dense row is read
   // Channel 0 of each column under a strip of max_outputs. Those past a shorter one may be read
   // too.
-  const float* columns[kMaxStripColumns];
+  const void* columns[kMaxStripColumns];
 };
 
 // A vector of output channels, and the inputs that it loads.
@@ -35,17 +41,20 @@ struct DepthwiseArgs {
   size_t vector_count;
   // The channels that may be loaded from first_input, and from first_output of the residual. Masked
   // loads are slow on some CPUs, so vectors should overlap if that makes both a whole vector.
+  // Types other than f32 need that.
   size_t input_lanes, residual_lanes;
   const float* weights;  // [vector][weight_count, then the bias][lane]
   size_t weight_count;
-  const float* residual;  // optional
+  const void* residual;  // optional
   size_t residual_stride;
-  float* out;
+  void* out;
   size_t out_stride;
   Clamp clamp;
+  Coding coding = {};
 };
 
 struct DepthwiseKernel : KernelInfo {
+  Type type;
   size_t taps, stride, max_outputs;
   bool permutes;
   void (*run)(const DepthwiseArgs&);
@@ -55,25 +64,27 @@ struct DepthwiseKernel : KernelInfo {
 // The fields are those of DepthwiseArgs.
 struct SlideArgs {
   struct Row {
-    const float* x;  // the first live column
-    size_t stride;   // 0 serves a row of zeros
+    const void* x;  // the first live column
+    size_t stride;  // 0 serves a row of zeros
   };
 
   size_t outputs, output_rows;
   Row rows[5];                      // 3 + stride
   size_t first_live, live_columns;  // the others are padding
-  const float* ahead[4];  // 2 * stride, prefetched in order at the rate that a dense row is read
+  const void* ahead[4];  // 2 * stride, prefetched in order at the rate that a dense row is read
   const ChannelVector* vectors;
   size_t vector_count;
   const float* weights;
-  const float* residual;
+  const void* residual;
   size_t residual_stride, residual_row_stride;
-  float* out;
+  void* out;
   size_t out_stride, out_row_stride;
   Clamp clamp;
+  Coding coding = {};
 };
 
 struct SlideKernel : KernelInfo {
+  Type type;
   size_t stride;
   void (*run)(const SlideArgs&);
 };

@@ -16,12 +16,22 @@ struct DepthwiseWeights {
 
   DepthwiseWeights(const Filter& filter, const GivenWeights& given);
 
-  const DepthwiseKernel& kernel;
+  size_t lanes;
   std::vector<ChannelVector> vectors;
   // For each vector: [kernel row][input in the group][kernel column][lane], then the bias.
   Storage packed;
 };
 
+// How a plan's kernel reads and writes its tensors' type.
+struct DepthwiseEnds {
+  explicit DepthwiseEnds(const ConvRequest& request);
+
+  Clamp clamp;
+  Coding coding;
+  std::vector<uint8_t> padding;  // a pixel of real zeros
+};
+
+// Null if the tensors are not f32, and no kernel takes them as they are.
 std::unique_ptr<Plan> plan_depthwise(const ConvRequest& request, const DepthwiseWeights& weights);
 
 // Null unless that kernel suits the problem.

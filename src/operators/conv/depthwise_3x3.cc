@@ -15,10 +15,9 @@ class SlidePlan final : public Plan {
         weights_(weights),
         slide_(slide),
         geometry_(request.geometry),
-        clamp_(request.narrowing.clamp),
+        ends_(request),
         image_pairs_(std::min(geometry_.h.dilation, geometry_.h.output) *
-                     divide_up(geometry_.h.output, 2 * geometry_.h.dilation)),
-        zeros_(filter_.groups) {
+                     divide_up(geometry_.h.output, 2 * geometry_.h.dilation)) {
     kernel = slide.name;
     grain[0] = 2 * geometry_.h.dilation;
     multiply_adds = 1.0 * geometry_.pixels() * filter_.groups * filter_.depth();
@@ -55,37 +54,37 @@ class SlidePlan final : public Plan {
  private:
   void run_pair(const tw_buffers& buffers, Pixel first, Range segment) const {
     const auto& [batch, h, w, input, output, residual] = geometry_;
-    const auto* data = static_cast<const float*>(buffers.input);
+    const void* data = buffers.input;
     const size_t outputs = divide_up(segment.end - first.x, w.dilation);
     const size_t output_rows = first.y + h.dilation < h.output ? 2 : 1;
     const Range columns =
         inside(w.start(first.x), w.dilation, (outputs - 1) * w.stride + 3, w.input);
     const Range rows =
         inside(h.start(first.y), h.dilation, (output_rows - 1) * h.stride + 3, h.input);
-    SlideArgs args = {
-        outputs,
-        output_rows,
-        {},
-        columns.begin,
-        columns.size(),
-        {},
-        weights_.vectors.data(),
-        weights_.vectors.size(),
-        weights_.packed.as<float>(),
-        buffers.residual != nullptr
-            ? residual.at(static_cast<const float*>(buffers.residual), first.n, first.y, first.x)
-            : nullptr,
-        w.dilation * residual.pixel,
-        h.dilation * residual.row,
-        output.at(static_cast<float*>(buffers.output), first.n, first.y, first.x),
-        w.dilation * output.pixel,
-        h.dilation * output.row,
-        clamp_};
+    SlideArgs args = {outputs,
+                      output_rows,
+                      {},
+                      columns.begin,
+                      columns.size(),
+                      {},
+                      weights_.vectors.data(),
+                      weights_.vectors.size(),
+                      weights_.packed.as<float>(),
+                      buffers.residual != nullptr
+                          ? residual.at(buffers.residual, first.n, first.y, first.x)
+                          : nullptr,
+                      w.dilation * residual.pixel,
+                      h.dilation * residual.row,
+                      output.at(buffers.output, first.n, first.y, first.x),
+                      w.dilation * output.pixel,
+                      h.dilation * output.row,
+                      ends_.clamp,
+                      ends_.coding};
     for (size_t i = 0; i < 3 + h.stride; ++i) {
-      const float* x = input.at(data, first.n, h.start(first.y) + i * h.dilation,
-                                w.start(first.x) + columns.begin * w.dilation);
+      const void* x = input.at(data, first.n, h.start(first.y) + i * h.dilation,
+                               w.start(first.x) + columns.begin * w.dilation);
       args.rows[i] = rows.contains(i) ? SlideArgs::Row{x, w.dilation * input.pixel}
-                                      : SlideArgs::Row{zeros_.data(), 0};
+                                      : SlideArgs::Row{ends_.padding.data(), 0};
     }
     // The rows that the next segment is the first to read; each lattice fetches a part.
     const bool wraps = segment.end == w.output;
@@ -104,9 +103,8 @@ class SlidePlan final : public Plan {
   const DepthwiseWeights& weights_;
   const SlideKernel& slide_;
   Geometry geometry_;
-  Clamp clamp_;
+  DepthwiseEnds ends_;
   size_t image_pairs_;  // of rows, over all lattices
-  std::vector<float> zeros_;
   Split segments_, tasks_;
 };
 
@@ -120,9 +118,10 @@ std::unique_ptr<Plan> plan_depthwise_3x3(const ConvRequest& request,
   const bool suits = h.output != 0 && h.kernel == 3 && w.kernel == 3 && h.stride == w.stride &&
                      (w.stride == 1 || h.dilation * w.dilation == 1) &&
                      w.output >= kFewestOutputs * w.dilation / w.stride &&
-                     !weights.kernel.permutes && request.filter.groups >= weights.kernel.lanes;
+                     request.filter.inputs * request.filter.outputs == 1 &&
+                     request.filter.groups >= weights.lanes;
   const auto* slide = find_kernel<SlideKernel>([&](const SlideKernel& k) {
-    return k.lanes == weights.kernel.lanes && k.stride == w.stride;
+    return k.type == request.narrowing.type && k.lanes == weights.lanes && k.stride == w.stride;
   });
   return suits && slide != nullptr ? std::make_unique<SlidePlan>(request, weights, *slide)
                                    : nullptr;

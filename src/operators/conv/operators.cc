@@ -55,9 +55,12 @@ class DepthwiseConvolution final : public Operator {
 
   std::unique_ptr<Plan> plan(const tw_plan_desc& desc) const override {
     require_direct(desc);
-    return plan_in_floats(
-        make_request(filter_, Shape::images, desc),
-        [&](const ConvRequest& request) { return plan_depthwise(request, weights_); });
+    const auto planner = [&](const ConvRequest& request) {
+      return plan_depthwise(request, weights_);
+    };
+    const ConvRequest request = make_request(filter_, Shape::images, desc);
+    std::unique_ptr<Plan> plan = planner(request);
+    return plan ? std::move(plan) : plan_in_floats(request, planner);
   }
 
  private:

@@ -217,9 +217,11 @@ class StagedPlan final : public Plan {
 }  // namespace
 
 std::unique_ptr<Plan> plan_in_floats(const ConvRequest& request, const Planner& planner) {
+  if (request.narrowing.type == Type::f32) return planner(request);
   // An empty output is never computed, so any plan serves.
-  if (request.narrowing.type == Type::f32 || request.geometry.pixels() == 0)
-    return planner(request);
+  if (request.geometry.pixels() == 0)
+    return planner(
+        {request.filter, request.geometry, request.tensors, request.desc, {Type::f32, kNoClamp}});
   return std::make_unique<StagedPlan>(request, planner);
 }
 
