@@ -46,6 +46,22 @@ std::optional<Loop> take(std::vector<Loop>& loops, Side side, size_t stride) {
 
 size_t nearer_stride(const Loop& loop) { return std::min(loop.src, loop.dst); }
 
+// Rows a large power of two apart share a few cache sets.
+bool is_crowded(size_t stride) { return stride % 1024 == 0; }
+
+// Either direction can transpose a matrix. An unzip stores whole vectors and finishes with each
+// line that it reads; a zip wastes less on short rows of output, and prefetches from many rows.
+bool prefers_unzip(const std::vector<Loop>& loops, size_t element, bool from_memory) {
+  const auto read = std::ranges::find(loops, element, &Loop::src),
+             written = std::ranges::find(loops, element, &Loop::dst);
+  if (read == loops.end() || written == loops.end() || read->length * element < kCacheLine ||
+      is_crowded(read->dst))
+    return false;
+  const size_t row = written->length * element;
+  if (is_crowded(written->src)) return row >= kCacheLine / 2 && element > 1;
+  return (row >= 2 * kCacheLine || row == kCacheLine) && (!from_memory || written->length <= 64);
+}
+
 // Repeats the offsets at each multiple of a stride.
 void extend(std::vector<size_t>& offsets, size_t times, size_t stride) {
   const size_t count = offsets.size();
@@ -100,7 +116,8 @@ StridedCopy::StridedCopy(CopySpec spec) : src_(spec.src), dst_(spec.dst) {
   if (spec.dense_source) readable_end_ = src_ + extent;
   // From memory, many streams are more than the hardware can prefetch.
   if (extent > 8 * machine().l2_bytes) ahead_ = 2 * kCacheLine;
-  if (element >= kPiece || !(try_zip(loops, element, false) || try_zip(loops, element, true) ||
+  const bool unzip = prefers_unzip(loops, element, ahead_ != 0);
+  if (element >= kPiece || !(try_zip(loops, element, unzip) || try_zip(loops, element, !unzip) ||
                              try_shuffle(loops, element, spec.dense_source))) {
     use_runs(loops, element);
   }
@@ -109,7 +126,8 @@ StridedCopy::StridedCopy(CopySpec spec) : src_(spec.src), dst_(spec.dst) {
   std::ranges::sort(loops, {}, nearer_stride);
   for (const Loop& loop : loops) outer_.push_back({loop});
   if (!outer_.empty()) {
-    const size_t bytes = inner_[0].block * inner_[1].block * (zip_ != nullptr ? element : 1);
+    const size_t bytes =
+        inner_[0].block * inner_[1].block * (zip_ != nullptr ? stream_group_ * element : 1);
     inner_[2] = {loops[0], std::clamp<size_t>(kBlockBytes / bytes, 1, loops[0].length)};
     outer_.erase(outer_.begin());
   }
@@ -132,21 +150,33 @@ bool StridedCopy::try_zip(std::vector<Loop>& all_loops, size_t element, bool unz
                             first = take(loops, item_side, element);
   if (!items || !first || kPiece % element != 0) return false;
 
-  // Long rows of items are best written, but streams a power of two apart share a few cache sets.
-  const bool crowded = *first.*stream_side % 1024 == 0;
-  const size_t in_piece = kPiece / element, most = (crowded ? 256 : 1024) / element;
-  Inner streams = {*first, first->length};
+  // Long rows of items are best, unless the streams or the items are crowded.
+  const bool crowded = is_crowded(*first.*stream_side);
+  const bool by_lines = unzip && first->length * element >= kCacheLine;
+  const size_t rows =
+      std::min(items->length, (is_crowded(*items.*item_side) ? kCacheLine : 1024) / element);
+  const size_t row_bytes =
+      by_lines  ? std::clamp<size_t>(round_down(2 * kBlockBytes / rows, kCacheLine), 256, 4096)
+      : crowded ? 256
+                : 1024;
+  const size_t in_piece = kPiece / element, most = row_bytes / element;
   // The last block may not be left with less than a piece.
-  if (first->length > 2 * most) streams.block = most;
-  while (first->length % streams.block != 0 && first->length % streams.block < in_piece)
-    streams.block += 1;
+  const auto in_blocks = [&](const Loop& loop, size_t group) {
+    Inner blocks = {loop, loop.length * group > 2 * most ? divide_up(most, group) : loop.length};
+    while (loop.length % blocks.block != 0 && loop.length % blocks.block * group < in_piece)
+      ++blocks.block;
+    return blocks;
+  };
+  Inner streams = in_blocks(*first, 1);
+  size_t group = 1;
   std::vector<size_t> offsets = {0};
   extend(offsets, streams.block, *first.*stream_side);
   while (offsets.size() * element < kCacheLine) {
     const auto next = std::ranges::find(loops, offsets.size() * element, item_side);
-    if (next == loops.end() || next->length > 256) break;
-    extend(offsets, next->length, *next.*stream_side);
-    streams.loop.length = streams.block = offsets.size();
+    if (next == loops.end() || (next->length > 256 && offsets.size() >= in_piece)) break;
+    group = offsets.size();
+    streams = in_blocks(*next, group);
+    extend(offsets, streams.block, *next.*stream_side);
     loops.erase(next);
   }
 
@@ -163,11 +193,14 @@ bool StridedCopy::try_zip(std::vector<Loop>& all_loops, size_t element, bool unz
   if (zip_ == nullptr && dense_items && count > 2) zip_ = with_ways(in_piece, kPiece);
   if (zip_ == nullptr) return false;
   const size_t item_bytes = std::min(*items.*item_side, size_t{256});
-  const size_t block =
-      round_up(std::max<size_t>((crowded ? 2048 : 512) / element, kBlockBytes / 2 / item_bytes),
-               zip_->width);
+  const size_t block = by_lines ? rows
+                                : round_up(std::max<size_t>((crowded ? 2048 : 512) / element,
+                                                            kBlockBytes / 2 / item_bytes),
+                                           zip_->width);
   inner_[0] = streams;
-  inner_[1] = {*items, round_up(Split::at_most(items->length, block).largest(), zip_->width)};
+  stream_group_ = group;
+  inner_[1] = {*items,
+               round_up(Split::at_most(items->length, block).largest(), zip_->width / element)};
   inner_[1].block = std::min(inner_[1].block, items->length);
   offsets_ = std::move(offsets);
   all_loops = std::move(loops);
@@ -228,7 +261,7 @@ const char* StridedCopy::kernel() const {
 void StridedCopy::run_block(const void* src, void* dst, const std::array<Loop, 3>& loops,
                             size_t readable) const {
   if (zip_ != nullptr) {
-    zip_->run({src, dst, offsets_.data(), loops[0].length,
+    zip_->run({src, dst, offsets_.data(), loops[0].length * stream_group_,
                zip_->unzips ? loops[1].src : loops[1].dst, loops[1].length, loops[2], ahead_});
   } else if (shuffle_ != nullptr) {
     const size_t reach =

@@ -66,6 +66,7 @@ class StridedCopy {
   const ZipKernel* zip_ = nullptr;
   const ShuffleKernel* shuffle_ = nullptr;
   std::vector<size_t> offsets_;  // of the streams, or of a unit's bytes
+  size_t stream_group_ = 1;      // the streams in each iteration of their loop
   size_t ahead_ = 0;
   Shuffle steps_;
 };
