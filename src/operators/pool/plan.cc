@@ -69,6 +69,8 @@ class PoolPlan final : public Plan {
     use_threads(
         outputs * (one_pass_ ? direct : separable) + streaming_slots(span_bytes(tensors.input)) / 2,
         p_.max_threads);
+    if (w.stride == 2 && span_bytes(tensors.input) > 2 * machine().l2_bytes)
+      ahead_ = std::min(std::max(8 * p_.input.pixel, 8 * kCacheLine), p_.input.row);
     divide();
   }
 
@@ -199,7 +201,8 @@ class PoolPlan final : public Plan {
       const void* src = p_.input.at(block.input, 0, h.start(y) + rows.begin * h.dilation,
                                     w.start(outputs.begin) + columns.begin * w.dilation);
       const Finish finish = finish_for(y, rows, outputs.begin, columns);
-      const CombineArgs args = {src, taps, count, 0, 0, w.stride * p_.input.pixel, nullptr, 0};
+      CombineArgs args = {src, taps, count, 0, 0, w.stride * p_.input.pixel, nullptr, 0};
+      if (dense && y + 2 < h.output) args.ahead = ahead_;
       if (shares) return window_->run(to_output(p_.reduction, block, y, outputs, finish, args));
       write(whole_, block, y, outputs, finish, args, end);
     });
@@ -362,6 +365,7 @@ class PoolPlan final : public Plan {
   Split bands_, strips_;
   size_t chunk_ = 0, chunks_ = 0;
   size_t line_bytes_ = 0;
+  size_t ahead_ = 0;  // how far along its rows one pass prefetches
   Slot<std::byte> lines_, scan_;
 };
 

@@ -21,13 +21,13 @@ Reduction reduction_of(tw_reduction kind) {
                                  : Reduction::sum;
 }
 
-constexpr size_t kPrefetchBytes = 384;
+constexpr size_t kPrefetchBytes = 128;
 
 // Rows that are read in pieces prefetch the next line's pieces, if those are inside the input.
 size_t prefetch_distance(const CombineArgs& args, const void* end) {
   const void* last =
       advance(args.src, args.lines * args.src_stride + args.taps[args.tap_count - 1]);
-  return args.lines > 1 && args.src_stride > kPrefetchBytes && std::less()(last, end)
+  return args.lines > 1 && args.src_stride > 3 * kPrefetchBytes && std::less()(last, end)
              ? args.src_stride
              : kPrefetchBytes;
 }
