@@ -149,8 +149,8 @@ def draw_matmul(rng: Random) -> MatMul:
 
 
 def draw_network_conv(rng: Random) -> Conv:
-    draws = [draw_strided, lambda rng: draw_conv(rng, (1, 1)), lambda rng: draw_conv(rng, (3, 3))]
-    return rng.choice(draws)(rng)
+    side = rng.choice([0, 1, 3])
+    return draw_conv(rng, (side, side)) if side else draw_strided(rng)
 
 
 def draw_pool(rng: Random) -> Pool:

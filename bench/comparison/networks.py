@@ -63,11 +63,11 @@ class Builder:
         return self.model(self.linear(pooled, self.channels[x], 1000))
 
     def model(self, y: str) -> onnx.ModelProto:
-        ends = (
+        inputs, outputs = (
             [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)]
             for name, shape in (("x", self.input_shape), (y, None))
         )
-        graph = helper.make_graph(self.nodes, "network", *ends, self.constants)
+        graph = helper.make_graph(self.nodes, "network", inputs, outputs, self.constants)
         return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 17)])
 
 

@@ -87,7 +87,7 @@ View Program::apply(const SharedOperator& op, const View& input, const View* res
   }
   const std::optional<View> addend =
       residual != nullptr ? std::optional(expand(*residual, shape)) : std::nullopt;
-  const View result = allocate(output.type, shape);
+  View result = allocate(output.type, shape);
   // A result that is broadcast is computed afresh for each place.
   for (size_t repeat = 0; repeat < repeats; ++repeat) {
     step.views[kOutput] = result, step.views[kResidual] = addend;

@@ -71,7 +71,7 @@ class Program {
     std::optional<size_t> external;
     size_t offset;
   };
-  struct Step {
+  struct Step {  // NOLINT(bugprone-reserved-identifier): the compiler names an index to copy it
     SharedOperator op;
     // Indexed by Operand.
     std::optional<View> views[4];

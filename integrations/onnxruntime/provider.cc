@@ -138,7 +138,9 @@ OrtEpFactory make_factory() {
   factory.CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*,
                         const OrtKeyValuePairs* const*, size_t, const OrtSessionOptions* options,
                         const OrtLogger*, OrtEp** provider) noexcept {
-    return guard([&] { *provider = new Provider(Ort::ConstSessionOptions(options)); });
+    return guard([&] {
+      *provider = std::make_unique<Provider>(Ort::ConstSessionOptions(options)).release();
+    });
   };
   factory.ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
     delete static_cast<Provider*>(provider);

@@ -28,6 +28,10 @@ constexpr nb::dlpack::dtype kDtypes[] = {{},
 
 std::optional<Array> describe(const AnyArray& array, nb::handle object, const char* name,
                               bool any_dtype) {
+  // PyTorch exports such a view without its sign. NumPy's arrays are buffers, and skip the lookup.
+  if (PyObject_CheckBuffer(object.ptr()) == 0 && nb::hasattr(object, "is_neg") &&
+      nb::bool_(object.attr("is_neg")()))
+    value_error("{} is a lazily negated tensor: call its resolve_neg() first", name);
   const auto* type = std::find(kDtypes + 1, std::end(kDtypes), array.dtype());
   if (type == std::end(kDtypes) && any_dtype)
     type = std::ranges::find(kDtypes, array.dtype().bits, &nb::dlpack::dtype::bits);

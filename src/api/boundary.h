@@ -43,7 +43,8 @@ inline constexpr size_t kFirstSize<tw_buffers> = offsetof(tw_buffers, right);
 template <class Struct>
 size_t known_size(const Struct* given, const char* name) {
   const size_t size = non_null(given, name)->size;
-  if ((size < sizeof(Struct) && size != kFirstSize<Struct>) || size > 4096) {
+  const bool first_release = size == kFirstSize<Struct>;
+  if ((size < sizeof(Struct) && !first_release) || size > 4096) {
     invalid("%s->size is %zu, not %zu: start the struct from its TW_*_INIT macro", name, size,
             sizeof(Struct));
   }

@@ -68,7 +68,9 @@ endforeach()
 
 
 def test_find_package(prefix, tmp_path):
-    build_example(tmp_path, "find_package(tilewright 0.2 REQUIRED)", f"-DCMAKE_PREFIX_PATH={prefix}")
+    build_example(
+        tmp_path, "find_package(tilewright 0.2 REQUIRED)", f"-DCMAKE_PREFIX_PATH={prefix}"
+    )
 
 
 @pytest.mark.parametrize("static", [False, True])

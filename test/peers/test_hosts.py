@@ -19,7 +19,9 @@ USES = {
 @pytest.mark.parametrize("order", itertools.permutations(USES), ids="-".join)
 def test_any_order_of_loading(order):
     imports = [f"import {name}; {USES[name]}" for name in order]
-    subprocess.check_call([sys.executable, "-c", "\n".join(["import numpy", *imports, *USES.values()])])
+    subprocess.check_call(
+        [sys.executable, "-c", "\n".join(["import numpy", *imports, *USES.values()])]
+    )
 
 
 TENSORS = {

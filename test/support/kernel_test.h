@@ -36,8 +36,8 @@ inline double clamped(double value, Clamp clamp) {
 // TEST_P(Suite, ...) then runs once for each kernel of this kind.
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
 #define TW_KERNEL_SUITE(Suite, Kernel)                                                 \
-  using Suite = KernelTest<Kernel>; \
-  GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Suite);                                                    \
+  using Suite = KernelTest<Kernel>;                                                    \
+  GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Suite);                                \
   INSTANTIATE_TEST_SUITE_P(                                                            \
       Kernels, Suite,                                                                  \
       testing::ValuesIn(kernel_table<Kernel>().begin(), kernel_table<Kernel>().end()), \

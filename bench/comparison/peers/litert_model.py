@@ -22,7 +22,8 @@ class Model:
         """The scale and zero point apply to integers."""
         element = getattr(schema.TensorType, np.dtype(dtype).name.upper())
         codes = schema.QuantizationParametersT(
-            scale=np.array(scale, np.float32, ndmin=1), zeroPoint=np.full(np.size(scale), zero_point)
+            scale=np.array(scale, np.float32, ndmin=1),
+            zeroPoint=np.full(np.size(scale), zero_point),
         )
         quantization = None if np.dtype(dtype).kind == "f" else codes
         self.graph.tensors.append(schema.TensorT(shape, element, quantization=quantization))

@@ -47,7 +47,7 @@ def model_input(problem: Problem) -> Array:
 
 def quantized_filter(problem: Problem, attributes: dict[str, Any]) -> Parts:
     """ONNX Runtime's own operators, which take channels last."""
-    constants = {
+    constants: dict[str, Any] = {
         "one": np.array(1, np.float32),
         "zero": np.array(0, np.int8),
         "w": channels_first(problem.weights),

@@ -60,7 +60,7 @@ void match_concat(Match& match) {
       Shape shape = inputs[0].shape;
       shape.back() = 0;
       for (const View& input : inputs) shape.back() += input.shape.back();
-      const View result = program.allocate(inputs[0].type, shape);
+      View result = program.allocate(inputs[0].type, shape);
       size_t column = 0;
       for (const View& input : inputs) {
         if (client::element_count(client::dense(input.type, input.shape)) != 0)
@@ -97,11 +97,10 @@ void match_resize(Match& match) {
   for (const float scale : {down, across})
     need(scale >= 1 && scale <= 8 && scale == std::floor(scale), kReason);
   match.layer.worth = Worth::even;
-  const Emit emit = images.wrap([rows = static_cast<size_t>(down),
-                                 columns = static_cast<size_t>(across)](
-                                    Program& program, std::span<const View> inputs) {
+  Emit emit = images.wrap([rows = static_cast<size_t>(down), columns = static_cast<size_t>(across)](
+                              Program& program, std::span<const View> inputs) {
     const Shape& shape = inputs[0].shape;
-    const View result =
+    View result =
         program.allocate(inputs[0].type, {shape[0], shape[1] * rows, shape[2] * columns, shape[3]});
     for (size_t i = 0; i < rows * columns; ++i)
       program.copy(

@@ -51,7 +51,7 @@ void match_pool(Match& match) {
     if (is_float(node.input(0)->type)) pooling.clamp = match.fuse_clamp();
   }
 
-  const Emit emit = images.wrap(applying(
+  Emit emit = images.wrap(applying(
       average ? share(tw_average_pool2d_create,
                       tw_average_pool2d_desc{sizeof(tw_average_pool2d_desc), pooling,
                                              node.integer("count_include_pad", 0) != 0})
