@@ -41,11 +41,11 @@ def prefix(tmp_path_factory):
     return first.rename(first.with_name("moved"))
 
 
-@pytest.fixture
-def old_compiler(tmp_path):
+@pytest.fixture(scope="module")
+def old_compiler(tmp_path_factory):
     """Knows no vector ISA, which also makes these builds short."""
-    refusal = 'case "$*" in *\\ -mavx*|*\\ -msse4*) exit 1 ;; esac'
-    return script(tmp_path / "old-c++", f'{refusal}\nexec c++ "$@" -O0')
+    refusal = 'case " $*" in *\\ -mavx*|*\\ -msse4*) exit 1 ;; esac'
+    return script(tmp_path_factory.mktemp("compiler") / "old-c++", f'{refusal}\nexec c++ "$@" -O0')
 
 
 def build_example(folder, finding, *options, **environment):
