@@ -20,6 +20,8 @@ SharedOperator transposer(const std::vector<int32_t>& permutation) {
 
 }  // namespace
 
+bool View::empty() const { return std::ranges::count(shape, size_t{0}) != 0; }
+
 View View::slice(size_t axis, size_t first, size_t length, size_t step) const {
   View part = *this;
   part.row += first * row_steps[axis];

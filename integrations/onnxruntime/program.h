@@ -21,6 +21,7 @@ SharedOperator share(Constructor constructor, const Desc& desc) {
 // A tensor in a buffer. A buffer is a matrix whose rows are the last dimension, and may later
 // become some columns of a wider one, so positions count rows and columns and not bytes.
 struct View {
+  bool empty() const;
   // Every `step`th index along an axis other than the last.
   View slice(size_t axis, size_t first, size_t length, size_t step = 1) const;
   View columns(size_t first, size_t count) const;

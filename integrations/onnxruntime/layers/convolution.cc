@@ -112,6 +112,7 @@ void match_floats(Match& match, const Value& weights, const std::vector<float>& 
 SharedOperator pointwise(const std::vector<float>& weights, const std::vector<float>& bias,
                          size_t inputs, size_t groups, tw_clamp clamp) {
   tw_conv2d_desc desc = TW_CONV2D_DESC_INIT;
+  desc.window.same_padding = true;  // which pads nothing, but allows an empty image
   desc.input_channels = inputs;
   desc.output_channels = bias.size();
   desc.groups = groups;
@@ -145,13 +146,21 @@ void match_conv(Match& match) {
   if (weights->data) return match_floats(match, *weights, {}, bias);
 
   const QuantizedConstant quantized = QuantizedConstant::under(*weights, match);
+  const Layer unfused = match.layer;
   if (const std::optional<Match::Codes> codes =
           is_code(quantized.codes.type) ? match.fuse_codes() : std::nullopt) {
     Integers steps;
-    for (size_t i = 0; i < bias.size(); ++i)
-      steps.push_back(std::llround(
-          bias[i] / (double{codes->input.scale} * quantized.scales[i % quantized.scales.size()])));
-    return match_quantized(match, *codes, quantized, steps);
+    // Sums of codes count whole steps, which may be too coarse for a bias that is not on them.
+    bool close = true;
+    for (size_t i = 0; i < bias.size(); ++i) {
+      const double step =
+          double{codes->input.scale} * quantized.scales[i % quantized.scales.size()];
+      steps.push_back(std::llround(bias[i] / step));
+      close = close && std::abs(static_cast<double>(steps.back()) * step - bias[i]) <=
+                           codes->output.scale / 16;
+    }
+    if (close) return match_quantized(match, *codes, quantized, steps);
+    match.layer = unfused;
   }
   match_floats(match, quantized.codes, quantized.reals(), bias);
 }

@@ -169,6 +169,12 @@ int64_t Images::channels() const {
   return shape && shape->size() == rank ? (*shape)[nhwc ? rank - 1 : 1] : -1;
 }
 
+// The host takes an empty one for the default.
+std::string Images::auto_pad() const {
+  const std::string mode = node.attribute<std::string>("auto_pad", "");
+  return mode.empty() ? "NOTSET" : mode;
+}
+
 tw_window Images::window(const Integers& kernel) const {
   const size_t axes = rank - 2;
   const Integers strides = node.attribute("strides", Integers(axes, 1)),
@@ -177,7 +183,7 @@ tw_window Images::window(const Integers& kernel) const {
   need(kernel.size() == axes && strides.size() == axes && dilations.size() == axes &&
            pads.size() == 2 * axes,
        "its attributes differ in rank");
-  const std::string mode = node.attribute<std::string>("auto_pad", "NOTSET");
+  const std::string mode = auto_pad();
   tw_window window = TW_WINDOW_INIT;
   window.same_padding = mode == "SAME_UPPER";
   for (size_t i = 0; i < axes; ++i) {
@@ -190,6 +196,9 @@ tw_window Images::window(const Integers& kernel) const {
     window.dilation[axis] = size(dilations[i], 1);
     if (mode == "NOTSET")
       window.padding[axis] = size(pads[i], 0), window.padding[axis + 2] = size(pads[axes + i], 0);
+    // Where the padding comes out negative, the host skips pixels at the start.
+    need(!mode.starts_with("SAME") || strides[i] <= (kernel[i] - 1) * dilations[i] + 2,
+         "hosts differ on SAME padding with a stride well over the window");
     if (mode == "SAME_LOWER") {
       const std::optional<Integers>& shape = node.input(0)->shape;
       const int64_t length = strides[i] == 1                  ? 1

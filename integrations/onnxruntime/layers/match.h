@@ -88,6 +88,7 @@ class Match {
 struct Images {
   explicit Images(const Node& source, std::optional<size_t> known_rank = std::nullopt);
 
+  std::string auto_pad() const;
   tw_window window(const Integers& kernel) const;
   int64_t channels() const;
   Emit wrap(const Emit& emit) const;

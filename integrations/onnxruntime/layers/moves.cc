@@ -21,7 +21,8 @@ void match_transpose(Match& match) {
   if (match.reads_codes()) {
     const std::optional<Match::Codes> codes = match.fuse_codes();
     need(codes && codes->input.scale == codes->output.scale &&
-             codes->input.zero_point == codes->output.zero_point && codes->clamp.min == -INFINITY,
+             codes->input.zero_point == codes->output.zero_point && codes->clamp.min == -INFINITY &&
+             codes->clamp.max == INFINITY,
          "the host computes it on codes");
   }
   Integers given = node.attribute("perm", Integers{});
@@ -57,14 +58,21 @@ void match_concat(Match& match) {
   match.layer.worth = Worth::glue;
   match.layer.compile = []() -> Emit {
     return [](Program& program, std::span<const View> inputs) {
-      Shape shape = inputs[0].shape;
-      shape.back() = 0;
-      for (const View& input : inputs) shape.back() += input.shape.back();
+      // The host lets an empty input have any lengths.
+      const auto full = std::ranges::find_if_not(inputs, &View::empty);
+      Shape shape = (full != inputs.end() ? *full : inputs[0]).shape;
+      size_t columns = 0;
+      for (const View& input : inputs) {
+        if (shape.empty() || input.shape.size() != shape.size() ||
+            !(input.empty() || std::equal(shape.begin(), shape.end() - 1, input.shape.begin())))
+          throw std::invalid_argument("the inputs of a Concat differ along another axis");
+        columns += input.shape.back();
+      }
+      shape.back() = columns;
       View result = program.allocate(inputs[0].type, shape);
       size_t column = 0;
       for (const View& input : inputs) {
-        if (client::element_count(client::dense(input.type, input.shape)) != 0)
-          program.copy(input, result.columns(column, input.shape.back()));
+        if (!input.empty()) program.copy(input, result.columns(column, input.shape.back()));
         column += input.shape.back();
       }
       return result;
@@ -89,6 +97,9 @@ void match_resize(Match& match) {
        kReason);
   std::vector<float> scales = floats(constant(node.input(2), kReason));
   need(scales.size() == 4 && scales[0] == 1, kReason);
+  // The host takes every image for NCHW, so it also moves one whose channels were last already.
+  const bool moved_twice = node.is_nhwc() && scales[3] != 1;
+  if (moved_twice) scales = {scales[0], scales[3], scales[1], scales[2]};
   // The host may have moved it to NHWC as a plain node, with its scales.
   Images images(node, 4);
   images.nhwc = node.is_nhwc() || (scales[3] == 1 && scales[1] != 1);
@@ -108,6 +119,12 @@ void match_resize(Match& match) {
           result.slice(1, i / columns, shape[1], rows).slice(2, i % columns, shape[2], columns));
     return result;
   });
+  if (moved_twice) {
+    emit = [emit](Program& program, std::span<const View> inputs) {
+      const View image = program.transpose(inputs[0], {0, 3, 1, 2});
+      return program.transpose(emit(program, {&image, 1}), {0, 2, 3, 1});
+    };
+  }
   match.layer.compile = [emit] { return emit; };
 }
 

@@ -19,6 +19,55 @@ void try_plan(const Emit& emit, const Value& input, bool doubtful) {
   emit(program, {&view, 1});
 }
 
+// The library refuses an image that is smaller than the window. The host rounds its count of
+// strides towards zero, and so gives an empty result, or one window that is cut short.
+struct Pool {
+  View operator()(Program& program, std::span<const View> inputs) const {
+    const tw_window& window = pooling.window;
+    Shape shape = inputs[0].shape;
+    tw_pooling padded = pooling;
+    bool fits = true;
+    for (size_t axis = 0; axis < 2 && !pooling.global && !window.same_padding; ++axis) {
+      size_t& length = shape[axis + 1];
+      const size_t stride = window.stride[axis], reach = length + window.padding[axis];
+      const size_t room = reach + window.padding[axis + 2];
+      const size_t span = (window.kernel[axis] - 1) * window.dilation[axis] + 1;
+      if (room + 2 * stride <= span) return program.apply(op, inputs[0]);  // an error there too
+      if (room < span) {
+        fits = false, length = span - room < stride ? 1 : 0;
+        padded.window.padding[axis + 2] += span - room;
+      } else {
+        length = (room - span + (pooling.ceil_mode ? stride - 1 : 0)) / stride + 1;
+        if (pooling.ceil_mode && (length - 1) * stride >= reach) --length;
+      }
+    }
+    if (fits) return program.apply(op, inputs[0]);
+    if (shape[1] == 0 || shape[2] == 0) return program.allocate(inputs[0].type, shape);
+    if (pooling.ceil_mode) return program.apply(op, inputs[0]);
+    if (counts_overhang) return program.apply(create(padded), inputs[0]);
+    // ceil_mode cuts a window short in the same way, but may add one along the other axis.
+    tw_pooling rounded = pooling;
+    rounded.ceil_mode = true;
+    const View all = program.apply(create(rounded), inputs[0]);
+    View result = program.allocate(all.type, shape);
+    program.copy(all.slice(1, 0, shape[1]).slice(2, 0, shape[2]), result);
+    return result;
+  }
+
+  SharedOperator create(const tw_pooling& given) const {
+    return average ? share(tw_average_pool2d_create,
+                           tw_average_pool2d_desc{sizeof(tw_average_pool2d_desc), given,
+                                                  counts_padding})
+                   : share(tw_max_pool2d_create, tw_max_pool2d_desc{sizeof(tw_max_pool2d_desc),
+                                                                    given, TW_NO_INDICES, TW_S32});
+  }
+
+  tw_pooling pooling;
+  bool average, counts_padding;
+  bool counts_overhang;  // whether the mean of a window that is cut short is over all its taps
+  SharedOperator op = create(pooling);
+};
+
 }  // namespace
 
 void match_pool(Match& match) {
@@ -26,7 +75,8 @@ void match_pool(Match& match) {
   const bool average = node.op.ends_with("AveragePool");
   need(is_float(node.input(0)->type) || (!average && is_code(node.input(0)->type)),
        "its type is not f32 or f16");
-  need(node.outputs.size() == 1 || node.outputs[1] == nullptr, "it gives indices");
+  // The host cannot move it to NHWC with a second output, even one that is left out.
+  need(node.outputs.size() == 1, "it gives indices");
   tw_pooling pooling = TW_POOLING_INIT;
   pooling.global = node.op.starts_with("Global");
   pooling.ceil_mode = node.integer("ceil_mode", 0) != 0;
@@ -37,8 +87,7 @@ void match_pool(Match& match) {
   const tw_window& window = pooling.window;
   const bool dilated = window.dilation[0] * window.dilation[1] != 1;
   need(!dilated || !average, "it averages with dilation");
-  need(node.attribute<std::string>("auto_pad", "NOTSET") == "NOTSET" ||
-           !(dilated || pooling.ceil_mode),
+  need(images.auto_pad() == "NOTSET" || !(dilated || pooling.ceil_mode),
        "hosts differ on auto_pad with dilation or ceil_mode");
   bool doubtful = window.kernel[0] * window.kernel[1] > 8192;
   for (size_t i = 0; i < 4; ++i)
@@ -51,12 +100,9 @@ void match_pool(Match& match) {
     if (is_float(node.input(0)->type)) pooling.clamp = match.fuse_clamp();
   }
 
-  Emit emit = images.wrap(applying(
-      average ? share(tw_average_pool2d_create,
-                      tw_average_pool2d_desc{sizeof(tw_average_pool2d_desc), pooling,
-                                             node.integer("count_include_pad", 0) != 0})
-              : share(tw_max_pool2d_create, tw_max_pool2d_desc{sizeof(tw_max_pool2d_desc), pooling,
-                                                               TW_NO_INDICES, TW_S32})));
+  const bool counts_padding = node.integer("count_include_pad", 0) != 0;
+  Emit emit =
+      images.wrap(Pool{pooling, average, counts_padding, counts_padding && node.version < 19});
   if (!images.nhwc) try_plan(emit, *match.layer.inputs[0], doubtful);
   match.layer.compile = [emit] { return emit; };
 }
@@ -83,7 +129,14 @@ void match_reduce(Match& match) {
       axes.empty() && node.integer("noop_with_empty_axes", 0) == 0 ? TW_ALL_AXES : axes.size();
   desc.keep_dims = node.integer("keepdims", 1) != 0;
   match.layer.worth = Worth::even;
-  match.layer.compile = [emit = applying(share(tw_reduce_create, desc))] { return emit; };
+  const SharedOperator op = share(tw_reduce_create, desc);
+  // The host's mean of nothing is 0, where the library's is NaN.
+  if (desc.kind == TW_REDUCE_MEAN) desc.kind = TW_REDUCE_SUM;
+  Emit emit = [op, of_nothing = share(tw_reduce_create, desc)](Program& program,
+                                                               std::span<const View> inputs) {
+    return program.apply(inputs[0].empty() ? of_nothing : op, inputs[0]);
+  };
+  match.layer.compile = [emit] { return emit; };
 }
 
 }  // namespace tw::ort

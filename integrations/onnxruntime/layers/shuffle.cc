@@ -53,13 +53,16 @@ std::vector<Axis> reshape(Axis flat, const Integers& shape) {
   return flat.empty() ? axes : std::vector<Axis>();
 }
 
-std::vector<Axis> follow(const std::vector<Axis>& axes, const Node& node) {
+std::vector<Axis> follow(const std::vector<Axis>& axes, const Node& node, bool any_batch) {
   if (node.op == "Reshape")
     return node.input(1) != nullptr && node.input(1)->data
                ? reshape(flatten(axes), lengths(*node.outputs[0]))
                : std::vector<Axis>();
+  const Integers permutation = node.attribute("perm", Integers{});
+  // What holds for a batch of 2 holds for any other only if the batch stays first.
+  if (any_batch && !permutation.empty() && permutation[0] != 0) return {};
   std::vector<Axis> moved;
-  for (const int64_t axis : node.attribute("perm", Integers{})) moved.push_back(axes.at(axis));
+  for (const int64_t axis : permutation) moved.push_back(axes.at(axis));
   return moved;
 }
 
@@ -74,7 +77,7 @@ bool match_shuffle(Match& match) {
   for (const int64_t length : shape) count *= length;
   std::vector<Axis> axes = reshape({{count, 1}}, shape);
   for (const Node* node = &match.node; node != nullptr && !axes.empty();) {
-    axes = follow(axes, *node);
+    axes = follow(axes, *node, input.shape->front() < 0);
     const Axis flat = flatten(axes);
     const size_t outer = count != shape.back() ? 1 : 0;
     if (match.layer.output->shape == input.shape && flat.size() == outer + 2 &&

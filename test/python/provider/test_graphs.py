@@ -194,6 +194,93 @@ def test_a_quantized_network(codes, group):
     m.check(left=ends, bound=0.04)
 
 
+@pytest.mark.parametrize("scales", [[1, 2, 3, 1], [1, 2, 1, 1]])
+def test_resizing_an_image_whose_channels_are_last(scales):
+    m = Model(x=(2, 5, 6, 3))
+    m("Resize", "x", "", np.float32(scales))
+    m.check()
+
+
+def test_an_empty_auto_pad_is_the_default():
+    m = Model(x=(1, 4, 6, 6))
+    x = m("Conv", "x", normal(4, 4, 3, 3), auto_pad="", pads=[1] * 4)
+    m("MaxPool", x, kernel_shape=[3, 3], auto_pad="", pads=[1] * 4)
+    m.check()
+
+
+@pytest.mark.parametrize("mode", ["SAME_UPPER", "SAME_LOWER"])
+def test_same_padding_that_would_be_negative(mode):
+    m = Model(x=(1, 4, 10, 10))
+    m.conv("x", 4, 4, 1, strides=[5, 5], auto_pad=mode)
+    m.check(left=["Conv"])
+
+
+def test_indices_that_are_left_out():
+    m = Model(x=(1, 4, 6, 6))
+    y = m("MaxPool", "x", kernel_shape=[2, 2])
+    m.nodes[-1].output.append("")
+    m.check(y, left=["MaxPool"])
+
+
+@pytest.mark.parametrize("opset", [17, 19])
+@pytest.mark.parametrize("ceil_mode", [0, 1])
+@pytest.mark.parametrize("counts", [None, 0, 1])
+def test_an_image_smaller_than_a_pool(opset, ceil_mode, counts):
+    m = Model(opset=opset, x=ANY_IMAGE)
+    window = {"kernel_shape": [4, 4], "strides": [2, 2], "pads": [1, 0, 0, 0]}
+    kind = "MaxPool" if counts is None else "AveragePool"
+    m(kind, "x", ceil_mode=ceil_mode, count_include_pad=counts, **window)
+    m.check(shapes=[{"x": (2, 8, h, w)} for h in (1, 2, 6) for w in (1, 2, 3, 7)])
+
+
+def test_normalizing_an_empty_sequence():
+    m = Model(x=(2, 4, "length"))
+    m("BatchNormalization", "x", *[np.abs(normal(4)) for _ in range(4)])
+    m.check(shapes=[{"x": (2, 4, 0)}, {"x": (2, 4, 3)}])
+
+
+def test_the_mean_of_nothing_is_the_hosts():
+    m = Model(x=(2, "length", 3))
+    m("ReduceMean", "x", axes=[1])
+    m.check(shapes=[{"x": (2, 0, 3)}, {"x": (2, 4, 3)}])
+
+
+def test_only_an_empty_part_of_a_concatenation_may_differ():
+    m = Model(a=["m", "k"], b=["n", 4])
+    m("Concat", "a", m("Gemm", "b", normal(4, 5)), axis=1)
+    session = m.check(shapes=[{"a": (0, 0), "b": (3, 4)}])
+    with pytest.raises(Exception, match="differ along another axis"):
+        session.run(None, {"a": normal(2, 1), "b": normal(3, 4)})
+
+
+def test_a_shuffle_only_for_a_batch_of_two():
+    m = Model(x=["n", 6])
+    x = m("Reshape", m("Transpose", "x", perm=[1, 0]), np.int64([-1, 3, 2]))
+    m("Reshape", m("Transpose", x, perm=[2, 1, 0]), np.int64([-1, 6]))
+    m.check(left=["Transpose", "Reshape"] * 2, shapes=[{"x": (4, 6)}])
+
+
+def run_as_written(model, x):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return tilewright.onnxruntime.explain(model.serialize(), options)[0].run(None, {"x": x})[0]
+
+
+def test_a_bias_between_the_steps_of_a_sum():
+    m, one, zero = Model(np.int8, x=(1, 2, 1, 1)), np.float32(1), np.int8(0)
+    weights = m("DequantizeLinear", np.ones((2, 2, 1, 1), np.int8), one, zero)
+    y = m("Conv", m("DequantizeLinear", "x", one, zero), weights, np.float32([0.4, -0.3]))
+    m("QuantizeLinear", y, np.float32(0.01), zero)
+    assert run_as_written(m, np.zeros((1, 2, 1, 1), np.int8)).ravel().tolist() == [40, -30]
+
+
+def test_an_upper_bound_on_transposed_codes():
+    m, one, zero = Model(np.int8, x=(2, 2)), np.float32(1), np.int8(0)
+    y = m("Transpose", m("DequantizeLinear", "x", one, zero))
+    m("QuantizeLinear", m("Clip", y, np.float32(-np.inf), np.float32(5)), one, zero)
+    assert run_as_written(m, np.int8([[1, 9], [-7, 6]])).tolist() == [[1, -7], [5, 5]]
+
+
 def command(*arguments):
     program = [sys.executable, "-m", "tilewright.onnxruntime", "--seconds", "0", *arguments]
     return subprocess.run(program, capture_output=True, text=True, check=False)
