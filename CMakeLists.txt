@@ -44,6 +44,11 @@ foreach(library tilewright tilewright_static)
   target_link_libraries(${library} PRIVATE "$<BUILD_INTERFACE:cpuinfo;pthreadpool>")
   set_target_properties(${library} PROPERTIES OUTPUT_NAME tilewright)
 endforeach()
+# A project in C alone does not know what the static library needs of C++.
+set(cxx_runtime ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
+list(FILTER cxx_runtime INCLUDE REGEX "c\\+\\+|^m$")
+list(TRANSFORM cxx_runtime PREPEND -l)
+target_link_libraries(tilewright_static INTERFACE "$<$<LINK_LANGUAGE:C>:${cxx_runtime}>")
 set_target_properties(tilewright PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 target_link_options(tilewright PRIVATE LINKER:--gc-sections
   "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")

@@ -1,9 +1,4 @@
-# What a C program must link beside the static library.
-set(private_libraries ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
-list(FILTER private_libraries INCLUDE REGEX "c\\+\\+|^m$")
-list(PREPEND private_libraries cpuinfo pthreadpool)
-list(TRANSFORM private_libraries PREPEND -l)
-target_link_libraries(tilewright_static INTERFACE "$<INSTALL_INTERFACE:${private_libraries}>")
+target_link_libraries(tilewright_static INTERFACE "$<INSTALL_INTERFACE:-lcpuinfo;-lpthreadpool>")
 
 install(TARGETS tilewright tilewright_static EXPORT tilewright
         INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
@@ -20,6 +15,6 @@ install(FILES "${PROJECT_BINARY_DIR}/tilewrightConfigVersion.cmake" DESTINATION 
 
 # Paths are relative to the file, so that the prefix can be chosen at install time, or moved.
 file(RELATIVE_PATH headers "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
-list(JOIN private_libraries " " private_libraries)
+list(JOIN cxx_runtime " " cxx_runtime)
 configure_file(cmake/tilewright.pc.in tilewright.pc @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/tilewright.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
