@@ -26,7 +26,7 @@ struct TaskGrid {
 
 // Cuts a group's work more finely than `least`, and no more than `most`, until the threads can
 // finish together. Each pixel part reads all its weights and each channel part all its input, so
-// `channels_first` says that the weights are the larger.
+// `channels_first` says that the weights are the larger, and worth splitting rows of output for.
 inline TaskGrid share_out(TaskGrid least, TaskGrid most, size_t groups, size_t threads,
                           bool channels_first) {
   TaskGrid grid = least;

@@ -17,8 +17,9 @@ struct alignas(kCacheLine) Queue {
 
 size_t Workers::workspace_bytes(size_t threads, size_t shared_bytes, size_t scratch_bytes) {
   const size_t bytes =
-      shared_bytes + checked_product({threads, scratch_bytes + (threads > 1 ? sizeof(Queue) : 0)},
-                                     "the workspace");
+      shared_bytes +
+      checked_product({threads, spaced(threads, scratch_bytes) + (threads > 1 ? sizeof(Queue) : 0)},
+                      "the workspace");
   return bytes != 0 ? bytes + kCacheLine : 0;
 }
 

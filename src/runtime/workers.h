@@ -13,6 +13,12 @@ class Workers {
   // The workspace for a plan's threads, with room to align it.
   static size_t workspace_bytes(size_t threads, size_t shared_bytes, size_t scratch_bytes);
 
+  // A core prefetches past the end of its scratch, and would take lines that the next is writing.
+  static size_t spaced(size_t threads, size_t scratch_bytes) {
+    constexpr size_t kGap = 4096;
+    return threads > 1 && scratch_bytes != 0 ? scratch_bytes + kGap : scratch_bytes;
+  }
+
   // The executor may be null if there is one thread.
   Workers(const tw_executor* executor, size_t threads, void* workspace, size_t shared_bytes,
           size_t scratch_bytes)
@@ -20,7 +26,7 @@ class Workers {
         threads_(threads),
         shared_(align_up(static_cast<std::byte*>(workspace), kCacheLine)),
         scratch_(advance(shared_, shared_bytes)),
-        scratch_bytes_(scratch_bytes) {}
+        scratch_bytes_(spaced(threads, scratch_bytes)) {}
 
   std::byte* shared() const { return shared_; }
 

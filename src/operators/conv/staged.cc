@@ -109,7 +109,7 @@ class StagedPlan final : public Plan {
     algorithm = whole_->algorithm, kernel = whole_->kernel;
     weight_bytes = whole_->weight_bytes, multiply_adds = whole_->multiply_adds;
     threads = whole_->threads, threads_worth_waking = whole_->threads_worth_waking;
-    in_turn_ = blocks() < 8 * threads && blocks() % threads != 0;
+    in_turn_ = round_up(blocks(), threads) * 5 > blocks() * 6;
 
     tw_plan_desc desc = request.desc;
     desc.algorithm = algorithm.c_str();

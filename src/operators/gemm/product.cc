@@ -42,8 +42,9 @@ class ProductPlan final : public Plan {
     if (transposes_ || halves())
       strip_tiles = std::clamp<size_t>(kMaxStagedBytes / gemm_.max_rows / a_row_, 1, strip_tiles);
     const size_t units = divide_up(p_.n, column_unit_);
-    const TaskGrid grid = share_out({divide_up(tiles_.parts(), strip_tiles), 1},
-                                    {tiles_.parts(), units}, matrices_, threads, p_.n > p_.m);
+    const TaskGrid grid =
+        share_out({divide_up(tiles_.parts(), strip_tiles), 1}, {tiles_.parts(), units}, matrices_,
+                  threads, std::min(p_.n, p_.k) > p_.m);
     strips_ = Split(tiles_.parts(), grid.pixel_parts);
     task_columns_ = Split(units, grid.channel_parts);
 
