@@ -23,6 +23,8 @@ def markdown(report: Report) -> str:
     for group, results in report.groups().items():
         headline = (group.family, group.case_set, group.threads) == ("conv3x3", "listed", 1)
         if headline or group.family == "networks":
+            if group.family == "networks" and "### Networks" not in parts:
+                parts.append("### Networks")
             parts += [f"{title(group)}:", case_table(report, results)]
     return "\n\n".join(parts)
 
