@@ -1,5 +1,6 @@
 """Pretrained networks through the ONNX Runtime provider."""
 
+import json
 from pathlib import Path
 
 import classify
@@ -11,7 +12,6 @@ import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from tilewright.onnxruntime import explain
-from tokenizers import Tokenizer
 from torch.nn import functional
 
 
@@ -72,8 +72,11 @@ def test_resnet(tmp_path, depth, convolutions):
 
 def test_minilm():
     repository = "Xenova/all-MiniLM-L6-v2"
-    tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
-    texts = tokenizer.encode_batch(["A cat sits on the mat.", "Kernels multiply matrices."])
-    fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
-    feeds = {name: np.int64([getattr(t, field) for t in texts]) for name, field in fields.items()}
+    tokenizer = json.loads(Path(hf_hub_download(repository, "tokenizer.json")).read_bytes())
+    texts = (
+        "[CLS] a cat sits on the mat . [SEP]",
+        "[CLS] the kernel adds two numbers [SEP] [PAD] [PAD]",
+    )
+    ids = np.int64([[tokenizer["model"]["vocab"][word] for word in text.split()] for text in texts])
+    feeds = {"input_ids": ids, "attention_mask": np.int64(ids != 0), "token_type_ids": 0 * ids}
     compare(hf_hub_download(repository, "onnx/model.onnx"), feeds)
