@@ -8,8 +8,10 @@
 #include <new>
 #include <stdexcept>
 
+#include "src/api/first_sizes.h"
 #include "src/operators/operator.h"
 #include "src/runtime/error.h"
+#include "src/runtime/float_mode.h"
 #include "tilewright.h"
 
 struct tw_operator {
@@ -31,24 +33,32 @@ tw_status guard(Body body) noexcept {
   }
 }
 
-// The size that a struct had in the first release that had it.
-template <class Struct>
-inline constexpr size_t kFirstSize = sizeof(Struct);
-template <>
-inline constexpr size_t kFirstSize<tw_plan_desc> = offsetof(tw_plan_desc, right);
-template <>
-inline constexpr size_t kFirstSize<tw_buffers> = offsetof(tw_buffers, right);
+// For calls that prepare weights and plans. Later runs share those, so they must not depend on the
+// floating-point mode of whichever thread came first.
+template <class Body>
+tw_status guard_in_default_mode(Body body) noexcept {
+  const ScopedFloatMode mode(FE_DFL_ENV);
+  return guard(body);
+}
 
 // The bytes of a caller's struct that this release knows.
 template <class Struct>
 size_t known_size(const Struct* given, const char* name) {
+  constexpr size_t kLargestStruct = 4096;
   const size_t size = non_null(given, name)->size;
-  const bool first_release = size == kFirstSize<Struct>;
-  if ((size < sizeof(Struct) && !first_release) || size > 4096) {
+  if (size < kFirstSize<Struct> || size > kLargestStruct || size % alignof(Struct) != 0) {
     invalid("%s->size is %zu, not %zu: start the struct from its TW_*_INIT macro", name, size,
             sizeof(Struct));
   }
   return std::min(size, sizeof(Struct));
+}
+
+// Writes the fields that both the caller's header and this release have.
+template <class Struct>
+void write_struct(Struct value, Struct* given, const char* name) {
+  const size_t known = known_size(given, name);
+  value.size = given->size;
+  std::memcpy(given, &value, known);
 }
 
 // Every field that a struct gains is zero by default. So one from an earlier header is filled out

@@ -7,7 +7,7 @@ namespace {
 
 template <class Make>
 tw_status create_operator(tw_operator** op, Make make) {
-  return tw::guard([&] {
+  return tw::guard_in_default_mode([&] {
     tw::non_null(op, "op");
     tw::machine();  // reports a bad TILEWRIGHT_MAX_ISA
     *op = new tw_operator{make()};

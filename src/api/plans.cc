@@ -104,7 +104,7 @@ struct tw_plan {
 };
 
 tw_status tw_plan_create(const tw_operator* op, const tw_plan_desc* desc, tw_plan** plan) {
-  return tw::guard([&] {
+  return tw::guard_in_default_mode([&] {
     tw::non_null(op, "op");
     tw::non_null(plan, "plan");
     tw_plan_desc checked = tw::read_struct(desc, "desc");
@@ -122,16 +122,16 @@ tw_status tw_plan_create(const tw_operator* op, const tw_plan_desc* desc, tw_pla
 tw_status tw_plan_get_info(const tw_plan* plan, tw_plan_info* info) {
   return tw::guard([&] {
     const tw::Plan& facts = *tw::non_null(plan, "plan")->plan;
-    tw::known_size(info, "info");
-    *info = {info->size,
-             facts.tensors.output,
-             facts.tensors.indices.value_or(tw_layout{}),
-             plan->workspace_bytes,
-             facts.threads,
-             facts.algorithm.c_str(),
-             facts.kernel,
-             facts.weight_bytes,
-             facts.multiply_adds};
+    tw::write_struct({.size = 0,
+                      .output = facts.tensors.output,
+                      .indices = facts.tensors.indices.value_or(tw_layout{}),
+                      .workspace_bytes = plan->workspace_bytes,
+                      .threads = facts.threads,
+                      .algorithm = facts.algorithm.c_str(),
+                      .kernel = facts.kernel,
+                      .weight_bytes = facts.weight_bytes,
+                      .multiply_adds = facts.multiply_adds},
+                     info, "info");
   });
 }
 

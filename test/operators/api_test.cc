@@ -1,4 +1,4 @@
-// What the API refuses, and the structs that it takes.
+// What the API refuses.
 #include <cmath>
 #include <thread>
 
@@ -105,31 +105,6 @@ TEST(Api, RefusesNullHandles) {
   tw_operator_destroy(nullptr);
   tw_plan_destroy(nullptr);
   tw_thread_pool_destroy(nullptr);
-}
-
-TEST(Api, TakesALaterHeadersStructIfItsNewFieldsAreZero) {
-  struct {
-    tw_winograd_input_desc known = TW_WINOGRAD_INPUT_DESC_INIT;
-    size_t added = 0;
-  } later;
-  later.known.size = sizeof later;
-  EXPECT_NE(client::create(tw_winograd_input_create, &later.known), nullptr);
-  later.added = 1;
-  EXPECT_UNSUPPORTED("fields past", client::create(tw_winograd_input_create, &later.known));
-}
-
-TEST(Api, TakesTheFirstReleasesStructs) {
-  const ConvCase conv = small_conv();
-  tw_plan_desc desc = plan_desc(TW_F32, conv.input_shape());
-  desc.size = offsetof(tw_plan_desc, right);
-  desc.right.type = 99;  // past its end
-  const client::Plan plan(conv.create(), desc);
-  const Tensor input(TW_F32, conv.input_shape(), {}, conv.x), output(TW_F32, conv.output_shape());
-  tw_buffers buffers = client::buffers(input.data(), output.data());
-  buffers.size = offsetof(tw_buffers, right);
-  buffers.right = output.data();
-  plan.run(buffers, client::Bytes(plan.info().workspace_bytes).data());
-  EXPECT_TRUE(near(output.values(), conv.exact().values, 1e-4));
 }
 
 TEST(Api, ErrorsBelongToTheirThread) {
