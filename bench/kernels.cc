@@ -100,10 +100,11 @@ void measure(benchmark::State& state, const PassKernel& kernel) {
        4 * lines * channels * (kernel.inputs + kernel.outputs), [&] { kernel.run(args); });
 }
 
-void measure(benchmark::State& state, const ExceedsKernel& kernel) {
+void measure(benchmark::State& state, const ScanKernel& kernel) {
   const size_t pixels = 64, channels = 64;
-  time(state, 0, 4 * pixels * channels,
-       [&, x = array(0)] { kernel.run(x, 4 * channels, pixels, channels, 1); });
+  time(state, 0, 4 * pixels * channels, [&, x = array(0)] {
+    kernel.exceeding({x, 4 * channels, pixels, channels}, 1);
+  });
 }
 
 constexpr size_t kChannels = 96, kPixel = kChannels * sizeof(float);
@@ -245,7 +246,7 @@ int main(int argc, char** argv) {
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
   if (tw_isa() == nullptr) return std::fprintf(stderr, "%s\n", tw_last_error()), 1;
   tw::for_each_kernel([](const auto& kernel) {
-    if (!tw::includes(tw::machine().isa, kernel.isa)) return;
+    if (!tw::machine().runs(kernel.isa)) return;
     benchmark::RegisterBenchmark(
         kernel.name, [&](benchmark::State& state) { tw::bench::measure(state, kernel); });
   });

@@ -7,10 +7,12 @@
  *
  * There is no init call. Any function may be called from any thread, and threads may share
  * operators and plans. A call that fails returns a status, sets tw_last_error() and writes
- * nothing. The library never prints, aborts or changes the floating-point mode.
+ * nothing. The library never prints or aborts. Every thread of a run computes in the caller's
+ * floating-point mode, and each has its own mode again afterwards.
  *
  * Structs that begin with `size` grow at their end in later releases. Start each from its
- * TW_*_INIT macro, which sets the size and the defaults.
+ * TW_*_INIT macro, which sets the size and the defaults. Every release takes the structs of every
+ * earlier one.
  */
 #ifndef TILEWRIGHT_H
 #define TILEWRIGHT_H
@@ -134,7 +136,8 @@ enum { TW_OHWI = 0, TW_OIHW = 1 };
  * On ordinary data the error is at most 2e-5 of the largest output, or 2e-3 in halves. On any data,
  * an output's error is at most 1e-4 * (the sum of its |weights|) * (the largest |input| in its own
  * window), beside the rounding of the bias and of a half: a NaN, an infinity or a huge value
- * disturbs no other output. */
+ * disturbs no other output. Weights that a person wrote, such as boxes, Sobel filters and shifts,
+ * get a plain sum of products, which is exact wherever f32 holds every partial sum. */
 typedef struct tw_conv2d_desc {
   size_t size;
   tw_window window;
@@ -408,14 +411,27 @@ struct pthreadpool;
 
 #define TW_MAX_THREADS 1024
 
-/* The number of CPUs that this process may run on. */
+/* The number of CPUs that this process may run on, or fewer if its container has a CPU quota. */
 TW_API size_t tw_default_threads(void);
 
-/* An executor on pthreadpool. `threads` counts the caller; 0 means tw_default_threads(). While the
- * pool is busy, and in the child of a fork, a run stays on the thread that called it. */
+/* The library's own executor. `threads` counts the caller; 0 means tw_default_threads(). It starts
+ * fewer if there are fewer CPUs, or if the system refuses more: its executor's concurrency says how
+ * many. A run never waits for a thread that has not begun to help it. While the pool is busy, and
+ * in the child of a fork, a run stays on the thread that called it. */
 TW_API tw_status tw_thread_pool_create(size_t threads, tw_thread_pool** pool);
 
-/* The same over the caller's pthreadpool_t, which must outlive the result. */
+typedef void (*tw_pthreadpool_parallelize_1d)(struct pthreadpool* threads, tw_task task,
+                                              void* task_context, size_t count, uint32_t flags);
+
+/* The same on the threads of the caller's pthreadpool_t, from any build of pthreadpool:
+ *   tw_thread_pool_borrow(p, pthreadpool_get_threads_count(p), pthreadpool_parallelize_1d, &pool);
+ * One more thread relays the work, so a run may start inside one of that pool's own tasks. Destroy
+ * the result before that pool, and outside its tasks. */
+TW_API tw_status tw_thread_pool_borrow(struct pthreadpool* threads, size_t thread_count,
+                                       tw_pthreadpool_parallelize_1d parallelize,
+                                       tw_thread_pool** pool);
+
+/* tw_thread_pool_borrow, for a pool from the pthreadpool library that Tilewright is linked with. */
 TW_API tw_status tw_thread_pool_wrap(struct pthreadpool* threads, tw_thread_pool** pool);
 
 /* Valid as long as the pool. NULL for NULL. */

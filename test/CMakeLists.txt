@@ -19,10 +19,10 @@ endfunction()
 tilewright_test(kernel_tests kernels/*.cc)
 tilewright_test(operator_tests operators/*.cc)
 tilewright_test(allocation_tests allocation_test.cc)
-target_link_options(operator_tests PRIVATE LINKER:--wrap=cpuinfo_initialize)
+target_link_options(operator_tests PRIVATE LINKER:--wrap=cpuinfo_initialize,--wrap=pthread_create)
 if(CMAKE_CXX_FLAGS MATCHES fuzzer-no-link)
   tilewright_test(fuzzer fuzzer.cc)
-  target_sources(fuzzer PRIVATE "$<FILTER:$<TARGET_OBJECTS:operator_tests>,EXCLUDE,isa_cap>")
+  target_sources(fuzzer PRIVATE "$<FILTER:$<TARGET_OBJECTS:operator_tests>,EXCLUDE,isa_cap|hosts_test>")
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 endif()
 
@@ -35,8 +35,7 @@ foreach(isa ${TILEWRIGHT_ISAS})
 endforeach()
 
 add_test(NAME without_cpuinfo COMMAND operator_tests --gtest_brief=1 --gtest_filter=-Large*)
-set_tests_properties(without_cpuinfo PROPERTIES ENVIRONMENT
-  "TILEWRIGHT_FAIL_CPUINFO=1;TILEWRIGHT_TEST_PERCENT=10;TILEWRIGHT_EXPECT_ISA=$<IF:$<BOOL:${TILEWRIGHT_BUILDS_neon}>,neon,portable>")
+set_tests_properties(without_cpuinfo PROPERTIES ENVIRONMENT "TILEWRIGHT_FAIL_CPUINFO=1;TILEWRIGHT_TEST_PERCENT=10")
 
 if(TILEWRIGHT_BUILD_TOOLS)
   add_test(NAME c_example COMMAND conv_example)

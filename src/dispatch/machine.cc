@@ -1,92 +1,57 @@
 #include "src/dispatch/machine.h"
 
 #include <cpuinfo.h>
-#include <strings.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
-#include <string>
+#include <utility>
 
-#include "src/runtime/error.h"
+#include "src/runtime/shared_state.h"
 
 namespace tw {
 namespace {
 
-struct Tier {
-  const char* name;
-  Isa extends;
-  bool (*detected)();  // given the tier that it extends
-};
+constinit thread_local const Machine* made_up_machine = nullptr;
 
-// In the order of Isa.
-constexpr Tier kTiers[] = {
-    {"portable", Isa::portable, [] { return true; }},
-    {"sse4.1", Isa::portable, cpuinfo_has_x86_sse4_1},
-    {"avx2", Isa::sse41,
-     [] { return cpuinfo_has_x86_avx2() && cpuinfo_has_x86_fma3() && cpuinfo_has_x86_f16c(); }},
-    {"avx512", Isa::avx2,
-     [] {
-       return cpuinfo_has_x86_avx512f() && cpuinfo_has_x86_avx512bw() &&
-              cpuinfo_has_x86_avx512dq() && cpuinfo_has_x86_avx512vl();
-     }},
-    {"avx512vnni", Isa::avx512, cpuinfo_has_x86_avx512vnni},
-    {"avx512vbmi", Isa::avx512vnni, cpuinfo_has_x86_avx512vbmi},
-    {"neon", Isa::portable, [] { return true; }},  // every AArch64 CPU, and built for no other
-    {"neondot", Isa::neon, cpuinfo_has_arm_neon_dot},
-};
-
-const Tier& tier_of(Isa isa) { return kTiers[static_cast<size_t>(isa)]; }
-
-bool detected(Isa isa) {
-  return isa == Isa::portable || (tier_of(isa).detected() && detected(tier_of(isa).extends));
-}
-
-Isa parse_cap(const char* name) {
-  std::string known;
-  for (const Tier& tier : kTiers) {
-    if (strcasecmp(tier.name, name) == 0) return static_cast<Isa>(&tier - kTiers);
-    known += known.empty() ? "" : ", ";
-    known += tier.name;
-  }
-  invalid("TILEWRIGHT_MAX_ISA is \"%.40s\": it must be one of %s", name, known.c_str());
-}
-
-size_t cache_size(const cpuinfo_cache* cache, size_t otherwise) {
-  return cache != nullptr && cache->size != 0 ? cache->size : otherwise;
+// Only functions of cpuinfo are called, and only the first field of this record is read. So any
+// version of it serves, whichever the host has loaded.
+void read_cache_size(const cpuinfo_cache* cache, size_t& bytes) {
+  if (cache != nullptr && cache->size != 0) bytes = cache->size;
 }
 
 Machine detect() {
-  const char* cap_name = std::getenv("TILEWRIGHT_MAX_ISA");
-  const bool capped = cap_name != nullptr && *cap_name != '\0';
-  const Isa cap = capped ? parse_cap(cap_name) : Isa::portable;
+  Machine found = {.features = detect_features()};
+  constexpr const char* kCap = "TILEWRIGHT_MAX_ISA";
+  if (const char* cap = std::getenv(kCap); cap != nullptr && *cap != '\0')
+    found.features &= features_of(parse_isa(cap, kCap));
 
-  // Modest caches stand in for those that cpuinfo cannot see, as under an emulator.
-  Machine result = {Isa::portable, size_t{32} << 10, size_t{512} << 10, 0};
-  const bool informed = cpuinfo_initialize();  // if not, it reports no features
-  for_each_kernel([&](const KernelInfo& kernel) {
-    const Isa isa = kernel.isa;
-    if (isa > result.isa && detected(isa) && (!capped || includes(cap, isa))) result.isa = isa;
-  });
-  if (!informed) return result;
-  result.l1_bytes = cache_size(cpuinfo_get_l1d_cache(0), result.l1_bytes);
-  result.l2_bytes = cache_size(cpuinfo_get_l2_cache(0), result.l2_bytes);
-  result.l3_bytes = cache_size(cpuinfo_get_l3_cache(0), result.l3_bytes);
+  // Without that file cpuinfo would print a message before it failed.
+  if (access("/proc/cpuinfo", R_OK) != 0 || !cpuinfo_initialize()) return found;
+  read_cache_size(cpuinfo_get_l1d_cache(0), found.l1_bytes);
+  read_cache_size(cpuinfo_get_l2_cache(0), found.l2_bytes);
+  read_cache_size(cpuinfo_get_l3_cache(0), found.l3_bytes);
   // Some CPUs report an L2 that a whole cluster of cores shares.
-  result.l2_bytes = std::clamp(result.l2_bytes, size_t{256} << 10, size_t{2} << 20);
-  return result;
+  found.l2_bytes = std::clamp(found.l2_bytes, size_t{256} << 10, size_t{2} << 20);
+  return found;
 }
 
 }  // namespace
 
+Isa Machine::best_isa() const {
+  Isa best = Isa::portable;
+  for (const Isa isa : built_isas()) best = runs(isa) ? std::max(best, isa) : best;
+  return best;
+}
+
 const Machine& machine() {
-  static const Machine detected_machine = detect();
-  return detected_machine;
+  static constinit Lazy<Machine> real_machine;
+  return made_up_machine != nullptr ? *made_up_machine : real_machine.get(detect);
 }
 
-const char* isa_name(Isa isa) { return tier_of(isa).name; }
+ScopedMachine::ScopedMachine(const Machine& made_up)
+    : machine_(made_up), outer_(std::exchange(made_up_machine, &machine_)) {}
 
-bool includes(Isa tier, Isa isa) {
-  return tier == isa || (tier != Isa::portable && includes(tier_of(tier).extends, isa));
-}
+ScopedMachine::~ScopedMachine() { made_up_machine = outer_; }
 
 }  // namespace tw

@@ -5,32 +5,49 @@
 #include <vector>
 
 #include "kernel_table.h"
-#include "ukernels/kernel.h"
+#include "src/dispatch/features.h"
 
 namespace tw {
 
+// Everything about the hardware that planning depends on.
 struct Machine {
-  Isa isa;  // the best tier that the CPU runs, this build has and TILEWRIGHT_MAX_ISA allows
-  size_t l1_bytes, l2_bytes;  // data caches, for each core
-  size_t l3_bytes;            // shared; 0 if there is none
+  bool runs(Isa isa) const { return (features_of(isa) & ~features) == 0; }
+  // The last of this build's ISAs that it runs.
+  Isa best_isa() const;
+
+  Features features = 0;
+  // Data caches. Modest ones stand in for those that cpuinfo cannot see, as under an emulator.
+  size_t l1_bytes = 32 << 10, l2_bytes = 512 << 10;  // for each core
+  size_t l3_bytes = 0;                               // shared
+  // With less work than this, starting a spinning thread and moving data to its cache cost more
+  // than the thread saves.
+  double slots_per_thread = 16'000;
 };
 
-// Detected on first use. Fails if TILEWRIGHT_MAX_ISA names no tier.
+// The machine that this thread plans for. The real one is detected on first use, without the
+// features that TILEWRIGHT_MAX_ISA rules out; that fails if the variable names no ISA.
 const Machine& machine();
 
-// As TILEWRIGHT_MAX_ISA spells it.
-const char* isa_name(Isa isa);
+// Has this thread create operators and plans for a made-up machine, until the end of the scope.
+class ScopedMachine {
+ public:
+  explicit ScopedMachine(const Machine& made_up);
+  ScopedMachine(const ScopedMachine&) = delete;
+  ScopedMachine& operator=(const ScopedMachine&) = delete;
+  ~ScopedMachine();
 
-// Whether every CPU with `tier` runs code for `isa`.
-bool includes(Isa tier, Isa isa);
+ private:
+  Machine machine_;
+  const Machine* outer_;
+};
 
 // The usable kernels that satisfy `wanted`, from the best ISA that has any, in manifest order.
 template <class Kernel, class Predicate>
 std::vector<const Kernel*> find_kernels(Predicate wanted) {
-  const Isa tier = machine().isa;
+  const Machine& target = machine();
   std::vector<const Kernel*> found;
   for (const Kernel* kernel : kernel_table<Kernel>()) {
-    if (!wanted(*kernel) || !includes(tier, kernel->isa)) continue;
+    if (!wanted(*kernel) || !target.runs(kernel->isa)) continue;
     if (!found.empty() && kernel->isa > found[0]->isa) found.clear();
     if (found.empty() || kernel->isa == found[0]->isa) found.push_back(kernel);
   }

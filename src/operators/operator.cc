@@ -10,7 +10,7 @@ namespace tw {
 
 void Plan::use_threads(double slots, size_t max_threads) {
   constexpr double kWakingFactor = 16;
-  const double shares = slots / slots_per_thread;
+  const double shares = slots / machine().slots_per_thread;
   threads = static_cast<size_t>(std::clamp<double>(shares, 1, max_threads));
   threads_worth_waking =
       static_cast<size_t>(std::clamp<double>(shares / kWakingFactor, 1, max_threads));

@@ -61,10 +61,6 @@ class Operator {
 // Costs are counted in slots: the time of one vector multiply-add at the peak rate. Other rates in
 // those units vary far less between CPUs than they do in seconds.
 
-// Below this, starting a spinning worker and moving data to its cache cost more than it saves. Only
-// tests change it, to split small problems.
-inline double slots_per_thread = 16'000;
-
 inline constexpr double kMemoryBytesPerSlot = 5.3;
 
 // The slots that moving these bytes takes, from the level of cache that they fit in.

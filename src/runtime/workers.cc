@@ -4,6 +4,8 @@
 #include <atomic>
 #include <new>
 
+#include "src/runtime/float_mode.h"
+
 namespace tw {
 namespace {
 
@@ -32,7 +34,10 @@ void Workers::share(size_t tasks, const void* context,
   for (size_t i = 0; i < ranges.parts(); ++i)
     new (queues + i) Queue{ranges[i].begin, ranges[i].end};
 
+  std::fenv_t callers_mode;
+  std::fegetenv(&callers_mode);
   auto work = [&](size_t item) {
+    const ScopedFloatMode mode(&callers_mode);
     for (size_t i = 0; i < ranges.parts(); ++i) {
       Queue& queue = queues[(item + i) % ranges.parts()];
       for (size_t task = 0;

@@ -117,9 +117,9 @@ TEST(WinogradMatrices, MakeACorrelation) {
   }
 }
 
-TW_KERNEL_SUITE(Exceeds, ExceedsKernel);
+TW_KERNEL_SUITE(Scan, ScanKernel);
 
-TEST_P(Exceeds, FindsOneValueInAnyChannel) {
+TEST_P(Scan, FindsOneValueInAnyChannel) {
   for (size_t channels = 1; channels <= 2 * kernel().lanes + 1; ++channels) {
     const size_t pixels = pick(1, 64);
     Values x = integers(pixels * channels, -2, 2);
@@ -130,10 +130,30 @@ TEST_P(Exceeds, FindsOneValueInAnyChannel) {
       expected |= uint64_t{1} << i;
     }
     const Tensor data(TW_F32, {pixels, channels}, random_gaps(1), x);
-    EXPECT_EQ(kernel().run(data.data(), data.stride(0), pixels, channels, 2), expected);
+    EXPECT_EQ(kernel().exceeding({data.data(), data.stride(0), pixels, channels}, 2), expected);
   }
   const float tiny[] = {-0.0F, -1e-44F};
-  EXPECT_EQ(kernel().run(tiny, sizeof(float), 2, 1, 0), 0b10);
+  EXPECT_EQ(kernel().exceeding({tiny, sizeof(float), 2, 1}, 0), 0b10);
+}
+
+TEST_P(Scan, ScalesEachChannel) {
+  for (size_t channels = 1; channels <= 2 * kernel().lanes + 1; ++channels) {
+    const size_t pixels = pick(1, 64);
+    const Values x = integers(pixels * channels, -99, 99),
+                 scales = integers(channels + kMaxLanes, 0, 9);
+    uint64_t exceeding = 0;
+    double largest = 0;
+    for (size_t i = 0; i < x.size(); ++i) {
+      const double magnitude = std::abs(x[i] * scales[i % channels]);
+      exceeding |= static_cast<uint64_t>(magnitude > 700) << i / channels;
+      largest = std::max(largest, magnitude);
+    }
+    const Tensor data(TW_F32, {pixels, channels}, random_gaps(1), x),
+        factors(TW_F32, {scales.size()}, {}, scales);
+    const ScanArgs args = {data.data(), data.stride(0), pixels, channels, factors.data()};
+    EXPECT_EQ(kernel().exceeding(args, 700), exceeding);
+    EXPECT_EQ(kernel().largest(args), largest);
+  }
 }
 
 }  // namespace

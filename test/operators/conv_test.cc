@@ -175,7 +175,7 @@ TEST(Conv, WritesBesideItsInputInOneTensor) {
 TEST(Conv, WorkspaceDoesNotGrowWithTheImage) {
   for (const size_t channels : {32, 512}) {
     const client::Operator op =
-        ConvCase().channels(channels, channels).kernel(3, 3).padding(1).fill(0, 1).create();
+        ConvCase().channels(channels, channels).kernel(3, 3).padding(1).randomize().create();
     for (const Shape& shape : {Shape{1, 224, 224, channels}, {64, 2160, 3840, channels}}) {
       const client::Plan plan(op, plan_desc(TW_F32, shape));
       EXPECT_LE(plan.info().workspace_bytes, size_t{channels == 32 ? 1U : 8U} << 20);

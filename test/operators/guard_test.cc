@@ -119,6 +119,41 @@ TEST(LargeGuard, ALongSumOfEqualProducts) {
   }
 }
 
+TEST(LargeGuard, ALargeChannelWithTinyWeightsHidesNoOutlier) {
+  for (const double size : {1e7, 1e3}) {
+    for (const bool for_every_output : {true, false}) {
+      ConvCase conv = ConvCase().image(1, 28, 28).channels(64, 32).kernel(3, 3).randomize();
+      const size_t depth = conv.weight_count() / conv.outputs,
+                   tiny_outputs = for_every_output ? 32 : 8;
+      for (size_t i = 0; i < conv.x.size(); i += 64) conv.x[i] = size + 4 * pick(0, 9);
+      for (size_t i = 0; i < tiny_outputs * depth; i += 64)
+        conv.weights[i] = static_cast<float>(conv.weights[i] / size);
+      for (int count = 0; count < 6; ++count) conv.x[pick(0, 28 * 28 - 1) * 64 + 5] = size / 10;
+      const Result result = conv.run(conv.create());
+      ASSERT_NE(result.algorithm, "direct");
+      // With that channel at the size that its weights give it, the usual bound is a strict one.
+      ConvCase balanced = conv;
+      for (size_t i = 0; i < conv.x.size(); i += 64) balanced.x[i] /= size;
+      Values bounds = balanced.exact().local_bounds;
+      for (size_t i = 0; i < bounds.size(); ++i) bounds[i] *= i % 32 < tiny_outputs ? 1 : INFINITY;
+      EXPECT_TRUE(near(result.values, conv.exact().values, bounds)) << size;
+    }
+  }
+}
+
+// Each small product is half the last place of the sum before it, and would be rounded away.
+TEST(LargeGuard, ALongSumOfProductsThatRoundAway) {
+  for (const size_t inputs : {1280, 2048, 5000}) {
+    for (const size_t kernel : {1, 2}) {
+      ConvCase conv =
+          ConvCase().image(1, 2, 7).channels(inputs, 16).kernel(kernel, 1).fill(1, 0x1p-24);
+      for (size_t i = 0; i < conv.weights.size(); i += inputs * kernel) conv.weights[i] = 1;
+      const ConvCase::Exact exact = conv.exact();
+      EXPECT_TRUE(near(conv.run(conv.create()).values, exact.values, exact.local_bounds)) << conv;
+    }
+  }
+}
+
 TEST(Guard, WildWeightsTakeTheDirectPath) {
   for (const float wild : {NAN, INFINITY, 1e37F}) {
     ConvCase conv = ConvCase().image(1, 16, 16).channels(16, 16).kernel(3, 3).randomize();

@@ -114,6 +114,16 @@ void test_pool(const Pool& pool, tw_type type, const Shape& shape) {
   ASSERT_EQ(result.indices, indices);
 }
 
+// Threads cut these into bands, which start partway through the sums that windows share.
+TEST(LargePool, TallAveragesHaveTheSameBitsOnAnyThreads) {
+  test_pool(Pool(true, {11, 11}, {1, 1}), TW_F32, {1, 256, 24, 3});
+  for (int i = 0; i < cases(20); ++i) {
+    const size_t kernel = pick(10, 30), stride = pick(1, (kernel - 1) / 4);
+    test_pool(Pool(true, {kernel, 1}, {stride, 1}, {pick(0, 9), 0, pick(0, 9), 0}), TW_F32,
+              {1, pick(300, 900), 2, 8});
+  }
+}
+
 void test_random(Shape shape, Shape largest_kernel) {
   const tw_type type = random_type();
   Pool pool(chance(0.5), {1, 1}, {1, 1});

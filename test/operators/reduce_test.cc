@@ -105,6 +105,21 @@ TEST(LargeReduce, EverySubsetOfAxes) {
   }
 }
 
+// Each small term is half the last place of the large one, and would be rounded away in a long
+// chain.
+TEST(LargeReduce, TermsThatRoundAway) {
+  for (const size_t length : {33, 64, 65, 256, 1000, 4095, 16384, 40000}) {
+    for (const size_t columns : {1, 2, 4, 17}) {
+      for (const size_t large : {size_t{0}, length / 2, length - 1}) {
+        Values x(length * columns, 0x1p-24);
+        std::fill_n(&x[large * columns], columns, 1);
+        test_reduce({pick_from({TW_REDUCE_SUM, TW_REDUCE_MEAN}), {0}}, TW_F32, {length, columns}, x,
+                    chance(0.5));
+      }
+    }
+  }
+}
+
 Shape random_shape(size_t most_elements) {
   Shape shape(pick(0, chance(0.8) ? 4 : 8));
   for (size_t& length : shape) {

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <ctime>
 #include <thread>
 
@@ -52,6 +53,50 @@ TEST_F(LargeThreads, TheCallersPthreadpool) {
   pthreadpool_destroy(threads);
 }
 
+TEST_F(LargeThreads, ARunFromInsideATaskOfTheCallersPthreadpool) {
+  pthreadpool_t threads = pthreadpool_create(2);
+  pool_ = client::create<tw_thread_pool>(tw_thread_pool_wrap, threads);
+  std::function<void()> nested = [&] {
+    EXPECT_EQ(output(tw_thread_pool_executor(pool_.get())), expected_);
+  };
+  pthreadpool_parallelize_1d(
+      threads, [](void* call, size_t) { (*static_cast<decltype(nested)*>(call))(); }, &nested, 2,
+      0);
+  pool_.reset();
+  pthreadpool_destroy(threads);
+}
+
+// Another build's pool has another layout, and only its own function may read it.
+TEST_F(LargeThreads, APoolOfAnotherBuild) {
+  std::atomic<size_t> items = 0;
+  const auto parallelize = [](pthreadpool* pool, tw_task task, void* context, size_t count,
+                              uint32_t) {
+    *reinterpret_cast<std::atomic<size_t>*>(pool) = count;
+    std::vector<std::jthread> workers(count);
+    for (size_t i = 0; i < count; ++i) workers[i] = std::jthread(task, context, i);
+  };
+  pool_ = client::create<tw_thread_pool>(tw_thread_pool_borrow,
+                                         reinterpret_cast<pthreadpool*>(&items), 3, +parallelize);
+  while (items == 0) ASSERT_EQ(output(tw_thread_pool_executor(pool_.get())), expected_);
+  pool_.reset();
+  EXPECT_EQ(items, 3);
+}
+
+// This is what keeps a burst fast when its threads outnumber the idle CPUs.
+TEST_F(LargeThreads, ARunDoesNotWaitForThreadsThatHaveNotBegun) {
+  std::atomic<bool> paused = true;
+  const auto parallelize = [](pthreadpool* pool, tw_task, void*, size_t, uint32_t) {
+    reinterpret_cast<std::atomic<bool>*>(pool)->wait(true);
+  };
+  pool_ = client::create<tw_thread_pool>(tw_thread_pool_borrow,
+                                         reinterpret_cast<pthreadpool*>(&paused), 16, +parallelize);
+  tw_thread_pool_begin_burst(pool_.get());
+  for (int i = 0; i < 3; ++i) EXPECT_EQ(output(tw_thread_pool_executor(pool_.get())), expected_);
+  paused = false;
+  paused.notify_all();
+  pool_.reset();
+}
+
 TEST_F(LargeThreads, ManyShareAnOperatorAndAPool) {
   std::vector<std::jthread> threads(8);
   for (std::jthread& thread : threads) {
@@ -63,7 +108,6 @@ TEST_F(LargeThreads, ManyShareAnOperatorAndAPool) {
   }
 }
 
-// ThreadSanitizer runs this one. It cannot see into a packaged pthreadpool.
 TEST_F(LargeThreads, ManyShareAnOperatorOnTheHostsThreads) {
   const auto spawn = [](void*, tw_task task, void* context, size_t count) {
     std::vector<std::jthread> workers(count);

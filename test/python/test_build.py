@@ -3,9 +3,11 @@
 import json
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+import tilewright as tw
 
 ROOT = Path(__file__).parents[2]
 BUILD = ROOT / "build/release"
@@ -28,6 +30,24 @@ def test_no_object_shares_code_that_was_compiled_for_one_isa():
     assert objects
     for path in objects:
         assert [name for kind, name in symbols(path) if kind in "TW"] == [], path
+
+
+def test_the_isa_does_not_come_from_a_hosts_cpuinfo(tmp_path):
+    """PyTorch exports its own cpuinfo, whose struct of features has another layout."""
+    source = tmp_path / "host.c"
+    source.write_text("char cpuinfo_isa[256]; _Bool cpuinfo_initialize(void) { return 0; }")
+    subprocess.check_call(["cc", "-shared", "-fPIC", source, "-o", tmp_path / "host.so"])
+    program = f"""
+import ctypes
+ctypes.CDLL("{tmp_path}/host.so", ctypes.RTLD_GLOBAL)
+import tilewright
+library = ctypes.CDLL("{BUILD}/libtilewright.so")
+library.tw_isa.restype = ctypes.c_char_p
+print(tilewright.isa(), library.tw_isa().decode())"""
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed.split() == [tw.isa()] * 2
+    for binary in BUILD.glob("**/*tilewright*.so"):
+        assert "cpuinfo_isa" not in subprocess.check_output(["nm", "-D", binary], text=True)
 
 
 def profile(arguments):

@@ -16,7 +16,7 @@ template <class Kernel>
 class KernelTest : public testing::TestWithParam<const Kernel*> {
  protected:
   void SetUp() override {
-    if (!includes(machine().isa, kernel().isa)) GTEST_SKIP();
+    if (!machine().runs(kernel().isa)) GTEST_SKIP();
   }
 
   static const Kernel& kernel() { return *KernelTest::GetParam(); }

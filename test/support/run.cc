@@ -4,9 +4,6 @@
 
 #include <climits>
 #include <cstring>
-#include <utility>
-
-#include "src/operators/operator.h"
 
 namespace tw::test {
 
@@ -35,6 +32,22 @@ void on_a_small_stack(std::function<void()> call) {
 
 }  // namespace
 
+Machine eager_machine() {
+  Machine eager = machine();
+  eager.slots_per_thread = 1;
+  return eager;
+}
+
+const tw_executor& wide_executor() {
+  static const client::ThreadPool pool = client::create_pool(3);
+  static const tw_executor wide = [] {
+    tw_executor executor = *tw_thread_pool_executor(pool.get());
+    executor.concurrency = TW_MAX_THREADS;
+    return executor;
+  }();
+  return wide;
+}
+
 tw_plan_desc plan_desc(tw_type type, const Shape& shape) {
   tw_plan_desc desc = TW_PLAN_DESC_INIT;
   desc.input = client::dense(type, shape);
@@ -42,7 +55,6 @@ tw_plan_desc plan_desc(tw_type type, const Shape& shape) {
 }
 
 Result run(const client::Operator& op, const Tensor& input, const RunOptions& options) {
-  static const client::ThreadPool pool = client::create_pool(3);
   tw_plan_desc desc = TW_PLAN_DESC_INIT;
   desc.input = input.layout();
   desc.algorithm = options.algorithm.c_str();
@@ -64,10 +76,8 @@ Result run(const client::Operator& op, const Tensor& input, const RunOptions& op
     desc.max_threads = threads;
     desc.output = output.layout();
     if (residual != nullptr) desc.residual = residual->layout();
-    // Test problems are small, and would otherwise all stay on one thread.
-    const double usual = std::exchange(slots_per_thread, 1);
+    const ScopedMachine eager(eager_machine());
     const client::Plan plan(op, desc);
-    slots_per_thread = usual;
 
     const GuardedBytes workspace(plan.info().workspace_bytes + pick(0, 63));
     tw_buffers buffers = client::buffers(input.data(), output.data(),
@@ -77,7 +87,7 @@ Result run(const client::Operator& op, const Tensor& input, const RunOptions& op
     const auto call = [&] {
       EXPECT_NO_THROW(plan.run(buffers,
                                workspace.data() + workspace.size() - plan.info().workspace_bytes,
-                               tw_thread_pool_executor(pool.get())));
+                               &wide_executor()));
     };
     threads == 1 && chance(0.2) ? on_a_small_stack(call) : call();
     EXPECT_EQ(plan.info().algorithm, result.algorithm);

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "src/dispatch/machine.h"
 #include "test/support/tensor.h"
 
 namespace tw::test {
@@ -25,6 +26,12 @@ struct Result {
 // Runs on one thread and on several, with a guarded workspace of canaries, and checks that the
 // outputs are identical.
 Result run(const client::Operator& op, const Tensor& input, const RunOptions& options = {});
+
+// This machine, but one on which the small problems of tests are worth many threads.
+Machine eager_machine();
+
+// Takes as many items as a plan has, however few CPUs there are to run them.
+const tw_executor& wide_executor();
 
 tw_plan_desc plan_desc(tw_type type, const Shape& shape);
 

@@ -52,10 +52,18 @@ struct PassKernel : KernelInfo {
   float (*run)(const PassArgs&);
 };
 
-// Bit i of the result says whether any of the `channels` floats at x + i * stride bytes has a
-// magnitude above `bound`, or is NaN. There are at most 64 pixels.
-struct ExceedsKernel : KernelInfo {
-  uint64_t (*run)(const float* x, size_t stride, size_t pixels, size_t channels, float bound);
+// Pixels `stride` bytes apart, whose magnitudes the outlier guard looks at.
+struct ScanArgs {
+  const float* x;
+  size_t stride, pixels, channels;
+  const float* scales = nullptr;  // a finite factor for each channel, read in whole vectors
+};
+
+struct ScanKernel : KernelInfo {
+  // A bit for each of at most 64 pixels: whether it has a magnitude above the bound, or a NaN.
+  uint64_t (*exceeding)(const ScanArgs&, float bound);
+  // The largest magnitude. It needs the scales.
+  float (*largest)(const ScanArgs&);
 };
 
 }  // namespace tw

@@ -24,4 +24,11 @@ PackedWeights::PackedWeights(const Filter& filter, const GivenWeights& given)
   }
 }
 
+ChannelWeights PackedWeights::channel(size_t output, const Filter& filter) const {
+  const size_t column = output % filter.outputs, first = round_down(column, kernel.panel_columns);
+  return {.first = panels.panel<float>(output / filter.outputs, first) + column - first,
+          .stride = panels.width(first),
+          .count = filter.depth()};
+}
+
 }  // namespace tw

@@ -11,8 +11,9 @@
 
 namespace tw {
 
-// Even if every addition rounds the same way, a sum this long keeps to the error bound.
-inline constexpr size_t kLongestSum = 2048;
+// Each addition may lose 2^-24 of the sum, so the error bound of 1e-4 allows 1,677 in a row.
+// Products are summed in blocks of at most this many, which leaves room for adding up the blocks.
+inline constexpr size_t kLongestSum = 1280;
 
 // The floats of weights that should be in use at a time, to stay in L2.
 size_t block_floats();

@@ -268,6 +268,14 @@ class PoolPlan final : public Plan {
     size_t turn = 0;
   };
 
+  // A prefix grows from one window's end to the next, even where a band starts partway through
+  // those windows. Otherwise the order of its additions would follow the bands, and so the threads.
+  size_t rows_to_window_end(size_t row) const {
+    const size_t padded_row = row + p_.h.padding;
+    return padded_row < p_.h.kernel ? p_.h.kernel - padded_row
+                                    : p_.h.stride - (padded_row - p_.h.kernel) % p_.h.stride;
+  }
+
   void scan_window(const Block& block, Range window, Scan& scan, std::byte* line) const {
     const size_t height = p_.h.kernel, scanned = std::min(height, p_.h.input);
     std::byte* const rows = scan_.in(block.scratch);
@@ -288,7 +296,8 @@ class PoolPlan final : public Plan {
       if (scan.prefix.begin != middle) scan.prefix = {middle, middle};
       while (scan.prefix.end < window.end) {
         const std::byte* start = scan.prefix.empty() ? nullptr : prefix();
-        const size_t added = std::min(kMaxTaps, window.end - scan.prefix.end);
+        const size_t added =
+            std::min({kMaxTaps, rows_to_window_end(scan.prefix.end), window.end - scan.prefix.end});
         ++scan.turn;
         combine_rows(block, std::exchange(scan.prefix.end, scan.prefix.end + added), added, start,
                      prefix());

@@ -6,7 +6,7 @@
 
 #include "src/operators/conv/problem.h"
 #include "src/operators/gemm/panels.h"
-#include "src/runtime/shared_cache.h"
+#include "src/runtime/shared_state.h"
 
 namespace tw {
 

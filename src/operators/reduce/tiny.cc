@@ -33,10 +33,14 @@ class TinyPlan final : public Plan {
     for (const Offsets* o = outputs_.data(); o != outputs_.data() + outputs_.size(); o += kGroup) {
       const float *x0 = advance(input, o[0].src), *x1 = advance(input, o[1].src);
       const float *x2 = advance(input, o[2].src), *x3 = advance(input, o[3].src);
-      Group sums = {};
-      for (const Offsets& t : terms_)
-        sums += Group{*advance(x0, t.src), *advance(x1, t.src), *advance(x2, t.src),
-                      *advance(x3, t.src)};
+      const auto term = [&](const Offsets& t) {
+        return Group{*advance(x0, t.src), *advance(x1, t.src), *advance(x2, t.src),
+                     *advance(x3, t.src)};
+      };
+      // Terms are added in pairs, which halves the roundings that any of them suffers.
+      const size_t odd = terms_.size() % 2;
+      Group sums = odd != 0 ? term(terms_[0]) : Group{};
+      for (size_t t = odd; t < terms_.size(); t += 2) sums += term(terms_[t]) + term(terms_[t + 1]);
       sums /= divisor_;
 #pragma GCC unroll kGroup
       for (size_t i = 0; i < kGroup; ++i)
@@ -53,7 +57,7 @@ class TinyPlan final : public Plan {
 
 std::unique_ptr<Plan> plan_tiny_sum(const Tensors& tensors, const tw_layout& kept,
                                     tw_reduction kind) {
-  // Any longer, and a sum in sequence could pass the error bound.
+  // With more terms, a sum of pairs could pass the error bound.
   constexpr size_t kMaxElements = 256, kMaxTerms = 64;
   const size_t elements = element_count(tensors.input);
   const bool suits = tensors.input.type == TW_F32 &&

@@ -11,6 +11,9 @@ namespace {
 
 // Smaller inputs may vanish from the energy, which is a sum of squares.
 constexpr float kSmallestMeasured = 0x1p-60F;
+// However small its weights are, a channel is an outlier once it passes the others by this much
+// more.
+constexpr float kLeastImportance = 0x1p-8F;
 
 // The API bounds an output's error by 1e-4 of its weights' magnitudes times its window's largest
 // input. Roundings usually add up like a random walk, but in step when the products are all alike.
@@ -46,15 +49,26 @@ Guard::Guard(const ConvRequest& request, const WinogradWeights& weights, const S
     : filter_(request.filter),
       tile_(schedule.tile),
       quiet_ratio_(quiet_ratio(schedule, weights.statistics())),
-      exceeds_(*find_kernel<ExceedsKernel>()),
+      importance_(weights.statistics().input_importance),
+      scan_(*find_kernel<ScanKernel>()),
       direct_(request, weights.packed(), scratch_bytes) {}
 
-bool Guard::probes_exceed(const TileRun& run, const RunInput& input, float bound) const {
+ScanArgs Guard::scan_row(const RunInput& input, size_t row, const float* scales) const {
+  return {.x = input.at(row, input.columns.begin),
+          .stride = input.column_stride,
+          .pixels = input.columns.size(),
+          .channels = filter_.inputs,
+          .scales = scales};
+}
+
+bool Guard::probes_exceed(const TileRun& run, const RunInput& input, const float* scales,
+                          float bound) const {
   const Probes down(tile_.h, run.rows, input.rows), across(tile_.w, run.columns, input.columns);
   if (!down.cover || !across.cover) return false;
   const auto all_exceed = [&](size_t row, size_t column, size_t count) {
-    return exceeds_.run(input.at(row, column), tile_.w.kernel * input.column_stride, count,
-                        filter_.inputs, bound) == bits({0, count});
+    const ScanArgs probes = {input.at(row, column), tile_.w.kernel * input.column_stride, count,
+                             filter_.inputs, scales};
+    return scan_.exceeding(probes, bound) == bits({0, count});
   };
   for (size_t i = 0; i < down.count + (down.needs_last ? 1 : 0); ++i) {
     const size_t row = i < down.count ? down.first + i * tile_.h.kernel : down.last;
@@ -65,16 +79,14 @@ bool Guard::probes_exceed(const TileRun& run, const RunInput& input, float bound
 }
 
 // Marks the outputs whose windows hold nothing above the bound.
-void Guard::find_quiet(const TileRun& run, const RunInput& input, float bound,
+void Guard::mark_quiet(const TileRun& run, const RunInput& input, const float* scales, float bound,
                        uint64_t* quiet) const {
   const auto &h = tile_.h, &w = tile_.w;
   uint64_t loud[kMaxReach];
   for (size_t row = input.rows.begin; row < input.rows.end; ++row) {
     loud[row] = input.columns.empty()
                     ? 0
-                    : exceeds_.run(input.at(row, input.columns.begin), input.column_stride,
-                                   input.columns.size(), filter_.inputs, bound)
-                          << input.columns.begin;
+                    : scan_.exceeding(scan_row(input, row, scales), bound) << input.columns.begin;
   }
   const uint64_t window = bits({0, w.kernel});
   for (size_t i = 0; i < run.rows; ++i) {
@@ -82,7 +94,6 @@ void Guard::find_quiet(const TileRun& run, const RunInput& input, float bound,
     const size_t end = std::min(i * h.stride + h.kernel, input.rows.end);
     for (size_t row = std::max(i * h.stride, input.rows.begin); row < end; ++row)
       columns |= loud[row];
-    quiet[i] = 0;
     for (size_t j = 0; j < run.columns; ++j) {
       quiet[i] |= static_cast<uint64_t>((columns >> (j * w.stride) & window) == 0) << j;
     }
@@ -116,9 +127,21 @@ void Guard::check(const GroupBuffers& buffers, const TileRun& run, const RunInpu
   withheld.any = false;
   if (std::isfinite(energy)) {
     const float bound = std::max(std::sqrt(energy) * quiet_ratio_, kSmallestMeasured);
-    if (probes_exceed(run, input, bound)) [[likely]]
+    const float* importance =
+        importance_.empty() ? nullptr : &importance_[buffers.group * filter_.inputs];
+    // The energy is not scaled, so passing this test passes both of those below.
+    if (probes_exceed(run, input, importance, bound)) [[likely]]
       return;
-    find_quiet(run, input, bound, withheld.rows);
+    std::fill_n(withheld.rows, run.rows, 0);
+    mark_quiet(run, input, nullptr, bound, withheld.rows);
+    if (importance != nullptr) {
+      float scaled_bound = bound * kLeastImportance;
+      for (size_t row = input.rows.begin; row < input.rows.end; ++row) {
+        scaled_bound =
+            std::max(scaled_bound, scan_.largest(scan_row(input, row, importance)) * quiet_ratio_);
+      }
+      mark_quiet(run, input, importance, scaled_bound, withheld.rows);
+    }
   } else {
     std::fill_n(withheld.rows, run.rows, bits({0, run.columns}));
   }
@@ -126,8 +149,8 @@ void Guard::check(const GroupBuffers& buffers, const TileRun& run, const RunInpu
   if (!withheld.any) return;
 
   // Windows of zeros, as in a black border, need no products.
-  uint64_t zero[kMaxPoints], others[kMaxPoints];
-  find_quiet(run, input, 0, zero);
+  uint64_t zero[kMaxPoints] = {}, others[kMaxPoints];
+  mark_quiet(run, input, nullptr, 0, zero);
   for (size_t i = 0; i < run.rows; ++i) others[i] = withheld.rows[i] & ~zero[i];
   compute(buffers, run, zero, true, channels, scratch);
   compute(buffers, run, others, false, channels, scratch);

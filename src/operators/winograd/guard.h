@@ -2,7 +2,9 @@
 //
 // Winograd's rounding errors scale with the largest input of a tile, and a NaN spoils all of it.
 // So an output may come from Winograd only if its own window holds an input that is not far below
-// the tile's largest. The others are computed directly.
+// the tile's largest. The others are computed directly. Where some input channels have tiny
+// weights, the same must hold of the inputs scaled by their importance, or a channel that is large
+// but hardly counts would vouch for every window.
 #pragma once
 
 #include <cstddef>
@@ -50,15 +52,20 @@ class Guard {
              Range channels, Withheld& withheld, std::byte* scratch) const;
 
  private:
-  bool probes_exceed(const TileRun& run, const RunInput& input, float bound) const;
-  void find_quiet(const TileRun& run, const RunInput& input, float bound, uint64_t* quiet) const;
+  // `scales` are optional factors for the channels.
+  bool probes_exceed(const TileRun& run, const RunInput& input, const float* scales,
+                     float bound) const;
+  void mark_quiet(const TileRun& run, const RunInput& input, const float* scales, float bound,
+                  uint64_t* quiet) const;
+  ScanArgs scan_row(const RunInput& input, size_t row, const float* scales) const;
   void compute(const GroupBuffers& buffers, const TileRun& run, const uint64_t* outputs,
                bool all_zero, Range channels, std::byte* scratch) const;
 
   const Filter& filter_;
   Tile tile_;
   float quiet_ratio_;  // of a window's largest input to the root of the run's energy
-  const ExceedsKernel& exceeds_;
+  const std::vector<float>& importance_;
+  const ScanKernel& scan_;
   DirectTiles direct_;
 };
 

@@ -1,6 +1,7 @@
 #include "src/operators/winograd/schedule.h"
 
 #include <algorithm>
+#include <array>
 #include <string_view>
 
 #include "src/operators/cost.h"
@@ -126,31 +127,40 @@ TileRun Schedule::run(size_t index) const {
 std::optional<Schedule> choose_schedule(const ConvRequest& request,
                                         const WinogradWeights& weights) {
   const std::string_view wanted = request.desc.algorithm;
-  std::optional<Schedule> best;
+  const auto refuse = [&](const char* obstacle) {
+    if (wanted != "auto")
+      unsupported("algorithm is \"%.40s\": %s", request.desc.algorithm, obstacle);
+    return std::nullopt;
+  };
   const char* obstacle = "there is no such tile for this kernel, stride and dilation";
-  const std::vector<TileAxis> widths = tile_axes(request.filter.window, 1);
-  for (const TileAxis& h : tile_axes(request.filter.window, 0)) {
-    for (const TileAxis& w : widths) {
+  std::array axes = {tile_axes(request.filter.window, 0), tile_axes(request.filter.window, 1)};
+  if (axes[0].size() * axes[1].size() <= 1) return refuse(obstacle);
+  if (!weights.packed().lanes_are_outputs()) return refuse("there are too few output channels");
+  const WeightStatistics& statistics = weights.statistics();
+  if (!statistics.tame)
+    return refuse("the weights are not finite, or too large or small to transform");
+  if (statistics.written && wanted == "auto") return std::nullopt;
+  for (size_t dimension = 0; dimension < 2; ++dimension) {
+    for (TileAxis& axis : axes[dimension])
+      axis.measured_sensitivity = axis.sensitivity(statistics.tap_products[dimension]);
+  }
+
+  std::optional<Schedule> best;
+  for (const TileAxis& h : axes[0]) {
+    for (const TileAxis& w : axes[1]) {
       const Tile tile = {h, w};
-      if (tile.planes() == 1 || (wanted.size() > 8 && wanted != tile.name())) continue;
-      if (!weights.packed().lanes_are_outputs()) {
-        obstacle = "there are too few output channels";
-      } else if (weights.bytes(tile) > request.desc.max_weight_bytes) {
+      if (tile.planes() == 1 || (wanted.starts_with("winograd-") && wanted != tile.name()))
+        continue;
+      if (weights.bytes(tile) > request.desc.max_weight_bytes) {
         obstacle = "its weights would pass max_weight_bytes";
       } else if (const Schedule schedule(request, weights, tile); schedule.sum_block == 0) {
-        obstacle = "its error would pass the bound at this many channels";
+        obstacle = "its error would pass the bound, with these weights and this many channels";
       } else if (!best || schedule.slots < best->slots) {
         best = schedule;
       }
     }
   }
-  if (best && !weights.statistics().tame) {
-    best.reset();
-    obstacle = "the weights are not finite, or too large or small to transform";
-  }
-  if (!best && wanted != "auto")
-    unsupported("algorithm is \"%.40s\": %s", request.desc.algorithm, obstacle);
-  return best;
+  return best ? best : refuse(obstacle);
 }
 
 }  // namespace tw

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
 
 #include "src/dispatch/machine.h"
 #include "src/runtime/sizes.h"
@@ -42,6 +43,39 @@ std::vector<TileAxis> tile_axes(const tw_window& window, size_t dimension) {
   add(kernel, 1);
   for (size_t outputs = 2; stride < kernel && outputs < kMaxPoints; ++outputs) add(stride, outputs);
   return axes;
+}
+
+// Point p's product has errors in proportion to the norm of the input matrix's row p, and to the
+// transformed weight. Each output then sums those errors, scaled by its row of the output matrix.
+double TileAxis::sensitivity(std::span<const double> tap_products) const {
+  if (outputs == 1) return 1;
+  double squared_errors[kMaxPoints] = {}, weight_squares = 0;
+  for (size_t k = 0; k < kernel; ++k) weight_squares += tap_products[k * kernel + k];
+  for (size_t p = 0; p < points(); ++p) {
+    const float *input_row = load_input->matrix + p * points(),
+                *weight_row = weights->matrix + p * taps;
+    double transformed = 0;
+    for (size_t a = 0; a < kernel; ++a) {
+      for (size_t b = a % phases; b < kernel; b += phases)
+        transformed +=
+            tap_products[a * kernel + b] * weight_row[a / phases] * weight_row[b / phases];
+    }
+    transformed *= std::inner_product(input_row, input_row + points(), input_row, 0.0);
+    for (size_t i = 0; i < outputs; ++i) {
+      const double factor = store_output->matrix[i * points() + p];
+      squared_errors[i] += transformed * factor * factor;
+    }
+  }
+  if (weight_squares == 0) return 1;
+  return std::sqrt(std::ranges::max(squared_errors) / weight_squares) / amplification();
+}
+
+double Tile::amplification() const {
+  // The error budget has room for trained weights, which reach about this sensitivity.
+  constexpr double kTrainedSensitivity = 1.35;
+  const double sensitivity = h.measured_sensitivity * w.measured_sensitivity;
+  return h.amplification() * w.amplification() *
+         (sensitivity > kTrainedSensitivity ? sensitivity : 1);
 }
 
 std::string Tile::name() const {

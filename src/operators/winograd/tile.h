@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -25,12 +26,16 @@ struct TileAxis {
   // The positions under a row of this many outputs.
   size_t reach(size_t count) const { return (count - 1) * stride + kernel; }
   float amplification() const { return weights->amplification; }
+  // How many times that is, for weights with these sums of products of their taps. It is 1 for
+  // independent taps, and most for smooth kernels and for those with their weight at one end.
+  double sensitivity(std::span<const double> tap_products) const;
 
   size_t kernel, stride, lattices;
   size_t phases, taps, outputs;
   const PassKernel *load_input, *transform_input;
   const PassKernel* weights;
   const PassKernel *transform_output, *store_output;
+  double measured_sensitivity = 1;
 };
 
 // The guard keeps a bit for each position that a row of tiles reads.
@@ -48,7 +53,7 @@ struct Tile {
   size_t phases() const { return h.phases * w.phases; }
   // Products for each input and output channel.
   size_t products() const;
-  float amplification() const { return h.amplification() * w.amplification(); }
+  double amplification() const;
 
   // The longest blocks in which `depth` products can be summed within the error bound; 0 if none.
   size_t sum_block(size_t depth) const;

@@ -1,52 +1,9 @@
 #include "src/operators/winograd/weights.h"
 
 #include <algorithm>
-#include <cmath>
-#include <vector>
 
 namespace tw {
 namespace {
-
-// Sums over the weights of a few adjacent output channels. Every ISA has at least this many lanes.
-using Four = float __attribute__((vector_size(16)));
-
-WeightStatistics measure(const Filter& filter, const PackedWeights& packed) {
-  float largest_norm = 0, concentration = 0, coherence = 0;
-  bool finite = true;
-  for (size_t group = 0; group < filter.groups; ++group) {
-    for (size_t column = 0; column < filter.outputs; column += packed.kernel.panel_columns) {
-      const size_t fours = packed.panels.width(column) / 4;
-      const auto* row = packed.panels.panel<const Four>(group, column);
-      struct Sums {
-        Four magnitudes, squares, tap, tap_squares;
-      };
-      std::vector<Sums> sums(fours);
-      for (size_t tap = 0; tap < filter.taps(); ++tap) {
-        for (size_t input = 0; input < filter.inputs; ++input) {
-          for (Sums& sum : sums) {
-            const Four weight = *row++;
-            sum.magnitudes += weight > -weight ? weight : -weight;
-            sum.squares += weight * weight;
-            sum.tap += weight;
-          }
-        }
-        for (Sums& sum : sums) sum.tap_squares += sum.tap * sum.tap, sum.tap = Four{};
-      }
-      for (size_t j = 0; j < 4 * fours; ++j) {
-        const Sums& sum = sums[j / 4];
-        const float norm = sum.magnitudes[j % 4];
-        finite = finite && std::isfinite(norm);
-        largest_norm = std::max(largest_norm, norm);
-        if (norm == 0) continue;
-        const float spread = std::sqrt(sum.squares[j % 4]);
-        concentration = std::max(concentration, spread / norm);
-        coherence = std::max(coherence, (std::sqrt(sum.tap_squares[j % 4]) - spread) / norm);
-      }
-    }
-  }
-  return {finite && largest_norm < 1e12F && (largest_norm > 1e-12F || largest_norm == 0),
-          concentration, coherence};
-}
 
 // G g G^T for one phase of one panel. A tap's weights are contiguous, and taken a chunk at a time.
 void transform_phase(const Tile& tile, const float* panel, size_t tap_floats, size_t phase_y,
@@ -88,12 +45,6 @@ PanelLayout transformed_layout(const Filter& filter, const PackedWeights& packed
 }
 
 }  // namespace
-
-WeightStatistics WinogradWeights::statistics() const {
-  const std::lock_guard lock(mutex_);
-  if (!statistics_) statistics_ = measure(filter_, packed_);
-  return *statistics_;
-}
 
 size_t WinogradWeights::bytes(const Tile& tile) const {
   return transformed_layout(filter_, packed_, tile).bytes(filter_.groups);
