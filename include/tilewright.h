@@ -278,6 +278,43 @@ typedef struct tw_reduce_desc {
 
 TW_API tw_status tw_reduce_create(const tw_reduce_desc* desc, tw_operator** op);
 
+/* Functions of each element x, and of the matching elements y and z of further inputs. NaN
+ * propagates through all of them. */
+typedef int32_t tw_function;
+enum {
+  TW_ADD = 0,
+  TW_SUBTRACT = 1,
+  TW_MULTIPLY = 2,
+  TW_DIVIDE = 3,
+  TW_MIN = 4,
+  TW_MAX = 5,
+  TW_POWER = 6,        /* x^y */
+  TW_PRELU = 7,        /* x < 0 ? x * y : x */
+  TW_MULTIPLY_ADD = 8, /* x * y + z */
+  TW_CLAMP = 9,        /* to [alpha, beta] */
+  TW_RELU = 10,
+  TW_LEAKY_RELU = 11, /* x < 0 ? alpha * x : x */
+  TW_SIGMOID = 12,
+  TW_SILU = 13,         /* x * sigmoid(x) */
+  TW_HARD_SIGMOID = 14, /* alpha * x + beta, clamped to [0, 1] */
+  TW_HARD_SWISH = 15,   /* x * (x / 6 + 1 / 2, clamped to [0, 1]) */
+  TW_GELU = 16,
+  TW_GELU_TANH = 17, /* GELU's approximation by tanh */
+  TW_ERF = 18,
+  TW_TANH = 19,
+  TW_EXP = 20,
+  TW_LOG = 21,
+  TW_SIN = 22,
+  TW_COS = 23,
+  TW_SQRT = 24,
+  TW_ABS = 25,
+  TW_NEGATE = 26,
+  TW_TRUNCATE = 27,  /* towards zero */
+  TW_CAST = 28,      /* x */
+  TW_QUANTIZE = 29,  /* x / alpha, rounded to nearest with ties to even, + beta; NaN gives beta */
+  TW_DEQUANTIZE = 30 /* (x - beta) * alpha */
+};
+
 /* ---- Operators that only move elements ----
  * They take any type, keep it, and never look at the bits. */
 

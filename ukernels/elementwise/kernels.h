@@ -1,0 +1,37 @@
+// Functions of one, two or three floats, applied to lines of elements.
+#pragma once
+
+#include "tilewright.h"
+#include "ukernels/kernel.h"
+
+namespace tw {
+
+inline constexpr size_t kMaxArity = 3;
+
+struct ElementwiseInput {
+  const float* data = nullptr;
+  size_t stride = 0;       // in bytes, from one line to the next
+  bool broadcast = false;  // whether a line is one value, which stands for all its elements
+};
+
+// No byte outside the lines is touched. The output may be one of the inputs, line for line. An
+// element's bits depend only on its own inputs, and not on its place or its neighbours.
+struct ElementwiseArgs {
+  size_t lines, count;
+  ElementwiseInput inputs[kMaxArity];
+  float* out;
+  size_t out_stride;
+  float alpha = 0, beta = 0;  // as tw_function describes them
+  Clamp clamp = kNoClamp;     // on the result, if the kernel clamps
+};
+
+struct ElementwiseKernel : KernelInfo {
+  tw_function function;
+  const char* function_name;  // TW_HARD_SWISH is "hard_swish"
+  size_t arity;
+  bool clamps;
+  float slots;  // the time for one vector in L1, in vector multiply-adds
+  void (*run)(const ElementwiseArgs&);
+};
+
+}  // namespace tw
