@@ -6,7 +6,8 @@ find_package(nanobind CONFIG REQUIRED)
 # The build folder holds a package that imports, so PYTHONPATH can point here.
 set(package "${CMAKE_CURRENT_BINARY_DIR}/tilewright")
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cc)
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOSTRIP ${sources})
+# A domain of its own keeps the module's settings from other users of nanobind.
+nanobind_add_module(_core NB_DOMAIN tilewright NB_SUPPRESS_WARNINGS NOSTRIP ${sources})
 target_include_directories(_core PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(_core PRIVATE tilewright_static)
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)

@@ -189,6 +189,7 @@ void bind_winograd(nb::module_& module) {
   module.def(
       "winograd_matrices",
       [] {
+        const ParkAtExit parked;  // since this may import NumPy
         void* data[3];
         const auto matrix = [&](size_t i, size_t rows, size_t columns) {
           return allocate({TW_F32, 2, {rows, columns}, {columns * sizeof(float), sizeof(float)}},

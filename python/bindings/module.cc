@@ -17,6 +17,8 @@ void translate(const std::exception_ptr& exception, void*) {
 
 NB_MODULE(_core, module) {
   using namespace tw::python;
+  // A daemon thread may hold an operator at exit, which is no leak to report.
+  nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   module.def("_version", tw_version);
   module.def(

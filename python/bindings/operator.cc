@@ -80,11 +80,7 @@ std::shared_ptr<client::Plan> Operator::find_plan(const Key& key) {
   desc.right = key.right;
   desc.max_threads = key.threads != 0 ? key.threads : tw_default_threads();
   desc.algorithm = algorithm.c_str();
-  std::shared_ptr<client::Plan> plan;
-  {
-    const nb::gil_scoped_release released;
-    plan = std::make_shared<client::Plan>(op_, desc);
-  }
+  auto plan = without_gil([&] { return std::make_shared<client::Plan>(op_, desc); });
   constexpr size_t kKeptPlans = 8;
   if (plans_.size() == kKeptPlans) plans_.pop_back();
   plans_.emplace(plans_.begin(), key, plan);
@@ -140,10 +136,7 @@ nb::object Operator::call(nb::handle x, nb::handle right, nb::handle out, nb::ha
   // One pool serves every plan for the same request, however many threads each will use.
   const tw_executor* executor =
       info.threads > 1 ? Pools::instance().executor(thread_count(threads)) : nullptr;
-  {
-    const nb::gil_scoped_release released;
-    plan->run(buffers, workspace(info.workspace_bytes), executor);
-  }
+  without_gil([&] { plan->run(buffers, workspace(info.workspace_bytes), executor); });
   return result;
 }
 

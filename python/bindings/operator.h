@@ -1,6 +1,7 @@
 // The base of Python's operators: it keeps plans, and runs them on arrays.
 #pragma once
 
+#include <concepts>
 #include <memory>
 #include <optional>
 #include <string>
@@ -8,6 +9,7 @@
 
 #include "client/client.h"
 #include "python/bindings/array.h"
+#include "python/bindings/gil.h"
 
 namespace tw::python {
 
@@ -52,3 +54,10 @@ void bind_layouts(nb::module_& module);
 void bind_reductions(nb::module_& module);
 
 }  // namespace tw::python
+
+// The caster of `self` lives for a whole call. A call guard would miss the conversion of the other
+// arguments, which can run Python code.
+template <std::derived_from<tw::python::Operator> Class>
+struct nanobind::detail::type_caster<Class> : type_caster_base<Class> {
+  tw::python::ParkAtExit parked;
+};
