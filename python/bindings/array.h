@@ -16,6 +16,7 @@ using AnyArray = nb::ndarray<nb::ro, nb::device::cpu>;
 
 struct Array {
   AnyArray array;
+  nb::dlpack::dtype dtype;  // the caller's: a copy of one that NumPy lacks holds integers
   tw_layout layout;
   bool dense;
 };
@@ -29,6 +30,9 @@ Array dense_array(nb::handle object, const char* name, bool any_dtype = false);
 
 // Never a copy. Fails if the array is not writable, or no layout can describe it.
 Array writable_view(nb::handle object, const char* name, bool any_dtype = false);
+
+// A NumPy array of any real dtype, for the arguments that are converted.
+nb::object real_numbers(nb::handle object, const char* name);
 
 // An aligned NumPy array. The layout has every stride filled in.
 nb::object allocate(const tw_layout& layout, nb::dlpack::dtype dtype, void*& data);

@@ -16,10 +16,9 @@ Array read_weights(nb::handle object, size_t rank, const char* shape) {
 
 Array read_bias(nb::handle object, std::optional<size_t> channels, bool quantized = false) {
   if (object.is_none()) return {};
-  const nb::module_ numpy = nb::module_::import_("numpy");
-  const nb::object converted =
-      numpy.attr("asarray")(object).attr("astype")(quantized ? "int32" : "float32");
-  if (quantized && !nb::cast<bool>(numpy.attr("array_equal")(converted, object)))
+  const nb::object given = real_numbers(object, "bias");
+  const nb::object converted = given.attr("astype")(quantized ? "int32" : "float32");
+  if (quantized && !nb::bool_(nb::module_::import_("numpy").attr("array_equal")(converted, given)))
     value_error("bias must hold integers within int32, since the weights are quantized");
   Array bias = dense_array(converted, "bias");
   if (bias.layout.rank != 1 || bias.layout.dims[0] != channels.value_or(bias.layout.dims[0])) {
@@ -27,6 +26,11 @@ Array read_bias(nb::handle object, std::optional<size_t> channels, bool quantize
                 client::shape(bias.layout));
   }
   return bias;
+}
+
+Array read_scales(nb::handle object) {
+  constexpr const char* kName = "weight_scales";
+  return dense_array(real_numbers(object, kName).attr("astype")("float32"), kName);
 }
 
 const void* data_of(const Array& array) {
@@ -53,10 +57,7 @@ void construct(Class* self, Desc desc, const Array& weights, nb::handle bias_obj
         "the weights are quantized, so input_quant, weight_scales and output_quant are needed");
   desc.output_channels = weights.layout.dims[0];
   const Array bias = read_bias(bias_object, desc.output_channels, quantized);
-  const Array scales = scaled ? dense_array(nb::module_::import_("numpy").attr("asarray")(
-                                                scaling.weight_scales, "float32"),
-                                            "weight_scales")
-                              : Array{};
+  const Array scales = scaled ? read_scales(scaling.weight_scales) : Array{};
   const auto read = [](const Quantization& given) {
     return given ? tw_quantization{given->first, given->second} : tw_quantization{1, 0};
   };

@@ -52,7 +52,7 @@ size_t thread_count(std::optional<int64_t> threads) {
 }
 
 Array optional_array(nb::handle object, const char* name) {
-  return object.is_none() ? Array{.array = {}, .layout = {}, .dense = true}
+  return object.is_none() ? Array{.array = {}, .dtype = {}, .layout = {}, .dense = true}
                           : view_or_copy(object, name);
 }
 
@@ -100,7 +100,7 @@ nb::object Operator::call(nb::handle x, nb::handle right, nb::handle out, nb::ha
                           std::optional<int64_t> threads) {
   Array input = view_or_copy(x, "x", moves_only);
   const Array output = out.is_none() ? Array{} : writable_view(out, "out", moves_only);
-  if (moves_only && !out.is_none() && output.array.dtype() != input.array.dtype())
+  if (moves_only && !out.is_none() && output.dtype != input.dtype)
     value_error("out must have the dtype of x");
   Array addend = optional_array(residual, "residual");
   const Array factor = optional_array(right, "right");
@@ -124,7 +124,7 @@ nb::object Operator::call(nb::handle x, nb::handle right, nb::handle out, nb::ha
   if (!right.is_none()) buffers.right = factor.array.data();
   nb::object result = nb::borrow(out);
   if (out.is_none()) {
-    result = allocate(info.output, moves_only ? input.array.dtype() : dtype_of(info.output.type),
+    result = allocate(info.output, moves_only ? input.dtype : dtype_of(info.output.type),
                       buffers.output);
   } else {
     buffers.output = const_cast<void*>(output.array.data());

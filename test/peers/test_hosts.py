@@ -3,6 +3,7 @@
 import itertools
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,6 +23,15 @@ def test_any_order_of_loading(order):
     subprocess.check_call(
         [sys.executable, "-c", "\n".join(["import numpy", *imports, *USES.values()])]
     )
+
+
+def test_the_isa_is_the_same_after_pytorch_exports_its_cpuinfo():
+    library = Path(torch.__file__).parent / "lib" / "libc10.so"
+    program = (
+        f"import ctypes; ctypes.CDLL({str(library)!r}, ctypes.RTLD_GLOBAL); "
+        "import tilewright; print(tilewright.isa())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == tw.isa()
 
 
 TENSORS = {
@@ -44,7 +54,35 @@ def test_a_tensor_gives_the_right_result_or_an_error(name):
     x = TENSORS[name](torch.arange(24.0).reshape(4, 6))
     try:
         y = tw.Reduce("sum", 1)(x)
-    except (ValueError, TypeError, RuntimeError) as error:
+    except ValueError as error:
         assert name not in list(TENSORS)[:5], error
     else:
         np.testing.assert_array_equal(y, x.sum(1).detach().float())
+
+
+def test_a_lazily_conjugated_tensor():
+    x = torch.complex(torch.ones(2, 3), torch.arange(6.0).reshape(2, 3))
+    transpose = tw.Transpose((1, 0))
+    with pytest.raises(ValueError, match="x is a lazily conjugated"):
+        transpose(x.conj())
+    with pytest.raises(ValueError, match="out is a lazily conjugated"):
+        transpose(x, out=torch.empty(3, 2, dtype=x.dtype).conj())
+    np.testing.assert_array_equal(transpose(x.conj().resolve_conj()), x.numpy().conj().T)
+
+
+@pytest.mark.parametrize("view", ["plain", "transposed", "sliced", "expanded"])
+def test_moving_bfloat16(view):
+    x = TENSORS[view](torch.arange(24.0).reshape(4, 6).bfloat16())
+    with pytest.raises(ValueError, match="bfloat16"):
+        tw.Transpose((1, 0))(x)
+    assert torch.equal(tw.Transpose((1, 0))(x, out=torch.empty(x.T.shape, dtype=x.dtype)), x.T)
+
+
+def test_the_parameters_of_a_layer():
+    layer, x = torch.nn.Linear(6, 4), torch.ones(3, 6)
+    y = tw.FullyConnected(layer.weight, layer.bias)(x)
+    np.testing.assert_allclose(y, layer(x).detach(), atol=1e-5)
+    with pytest.raises(ValueError, match="bias is a lazily negated"):
+        tw.FullyConnected(layer.weight, TENSORS["negated lazily"](torch.ones(4)))
+    with pytest.raises(ValueError, match="bias has dtype bfloat16"):
+        tw.FullyConnected(layer.weight, layer.bias.bfloat16())
