@@ -1,13 +1,20 @@
 #include <algorithm>
 #include <cmath>
 
+#include "test/support/exact.h"
 #include "test/support/run.h"
 
 namespace tw::test {
 namespace {
 
-// Values are small integers, so every order of summation gives the exact result.
-void test_matmul(size_t m, size_t k, size_t n, const Shape& batch) {
+// Small integers give the exact result in every order of summation, but in half precision too.
+// Gaussian values show any precision that is lost.
+enum class Data { integers, gaussian };
+
+// Of the sum of the terms' magnitudes. Roundings of either sign cancel, so it holds at any depth.
+constexpr double kGaussianError = 8 * 0x1p-24;
+
+void test_matmul(size_t m, size_t k, size_t n, const Shape& batch, Data data = Data::integers) {
   tw_matmul_desc desc = TW_MATMUL_DESC_INIT;
   desc.transpose_input = chance(0.3), desc.transpose_right = chance(0.5);
   const auto operand = [&](size_t rows, size_t columns, bool transposed) {
@@ -34,10 +41,14 @@ void test_matmul(size_t m, size_t k, size_t n, const Shape& batch) {
   };
 
   const tw_type type = chance(0.6) ? TW_F32 : TW_F16;
-  const Values a = integers(product(a_shape), -2, 2), b = integers(product(b_shape), -2, 2);
-  const Values bias = integers(n, -9, 9), added = integers(product(shape), -9, 9);
+  const tw_type right_type = chance(0.6) ? TW_F32 : TW_F16;
+  const auto draw = [&](tw_type element, size_t count, int most) {
+    return data == Data::integers ? integers(count, -most, most) : random_values(element, count);
+  };
+  const Values a = draw(type, product(a_shape), 2), b = draw(right_type, product(b_shape), 2);
+  const Values bias = draw(TW_F32, n, 9), added = draw(type, product(shape), 9);
   const Tensor input(type, a_shape, random_gaps(a_shape.size() - 1), a);
-  const Tensor right(chance(0.6) ? TW_F32 : TW_F16, b_shape, random_gaps(b_shape.size() - 1), b);
+  const Tensor right(right_type, b_shape, random_gaps(b_shape.size() - 1), b);
   const Tensor bias_data(TW_F32, {n}, {}, bias),
       residual(type, shape, random_gaps(shape.size() - 1), added);
   const bool constant = chance(0.4), adds = chance(0.4);
@@ -50,29 +61,35 @@ void test_matmul(size_t m, size_t k, size_t n, const Shape& batch) {
                              .in_place = adds && chance(0.5),
                              .right = constant ? nullptr : &right});
 
-  Values expected;
+  Expected expected = {.type = type, .clamp = desc.clamp};
   for (size_t index = 0; index < product(shape); ++index) {
     const size_t j = index % n, i = index / n % m;
     const size_t left = matrix_of(a_shape, index / n / m) * m * k,
                  other = matrix_of(b_shape, index / n / m) * k * n;
-    double sum = (desc.bias != nullptr ? bias[j] : 0) + (adds ? added[index] : 0);
+    Accumulator terms;
+    if (desc.bias != nullptr) terms.add(bias[j]);
+    if (adds) terms.add(added[index]);
     for (size_t d = 0; d < k; ++d)
-      sum += a[left + (desc.transpose_input ? d * m + i : i * k + d)] *
-             b[other + (desc.transpose_right ? j * k + d : d * n + j)];
-    expected.push_back(std::clamp<double>(sum, desc.clamp.min, desc.clamp.max));
+      terms.add(a[left + (desc.transpose_input ? d * m + i : i * k + d)] *
+                b[other + (desc.transpose_right ? j * k + d : d * n + j)]);
+    expected.add(terms.sum, data == Data::integers ? 0 : kGaussianError * terms.magnitudes);
   }
   EXPECT_EQ(result.shape, shape);
-  EXPECT_TRUE(near(result.values, expected))
+  EXPECT_TRUE(expected.matches(result.values))
       << testing::PrintToString(a_shape) << " by " << testing::PrintToString(b_shape);
 }
 
-TEST(MatMul, RandomShapes) {
+void test_random_shapes(Data data) {
   for (int i = 0; i < cases(400); ++i) {
     Shape batch(pick(0, 3));
     for (size_t& length : batch) length = pick(1, 3);
-    test_matmul(pick(1, chance(0.5) ? 6 : 30), pick(1, 40), pick(1, chance(0.3) ? 4 : 70), batch);
+    test_matmul(pick(1, chance(0.5) ? 6 : 30), pick(1, 40), pick(1, chance(0.3) ? 4 : 70), batch,
+                data);
   }
 }
+
+TEST(MatMul, RandomShapes) { test_random_shapes(Data::integers); }
+TEST(MatMul, GaussianValues) { test_random_shapes(Data::gaussian); }
 
 TEST(MatMul, EmptyDimensions) {
   for (int i = 0; i < cases(100); ++i)
@@ -89,10 +106,12 @@ TEST(MatMul, AnEmptyOutputNeedsNoWorkspace) {
 
 TEST(LargeMatMul, BlocksInEveryDimension) {
   for (int i = 0; i < cases(12); ++i) {
-    test_matmul(pick(1, 30), pick(2000, 4500), pick(1, 90), {});
-    test_matmul(pick(1, 20), pick(200, 600), pick(300, 1200), {2});
-    test_matmul(pick(600, 1300), pick(10, 300), pick(1, 40), {});
-    test_matmul(pick(1, 4), pick(1, 40), pick(4000, 9000), {});
+    for (const Data data : {Data::integers, Data::gaussian}) {
+      test_matmul(pick(1, 30), pick(2000, 4500), pick(1, 90), {}, data);
+      test_matmul(pick(1, 20), pick(200, 600), pick(300, 1200), {2}, data);
+      test_matmul(pick(600, 1300), pick(10, 300), pick(1, 40), {}, data);
+      test_matmul(pick(1, 4), pick(1, 40), pick(4000, 9000), {}, data);
+    }
   }
 }
 

@@ -2,6 +2,7 @@
 // planned; and a plan that is small enough runs inside its buffers.
 #include <cmath>
 #include <cstring>
+#include <map>
 
 #include "test/support/exact.h"
 #include "test/support/run.h"
@@ -74,10 +75,29 @@ const void* constant(std::initializer_list<size_t> dims) {
   return count <= static_cast<double>(zeros.size()) ? zeros.data() : nullptr;
 }
 
+struct Tally {
+  int tried = 0, ran = 0;
+};
+
+// By constructor, so that one which refuses everything cannot hide among the others.
+std::map<const void*, Tally> tallies;
+
+class Wild : public testing::Test {
+  void SetUp() override { tallies.clear(); }
+  // Rounding down excuses the single case that the fuzzer steers, which may well be refused.
+  void TearDown() override {
+    for (const auto& [create, tally] : tallies) {
+      EXPECT_GE(tally.ran, tally.tried / 10) << "of " << tally.tried << " cases, too few ran";
+    }
+  }
+};
+
 template <class Desc>
 void drive(tw_status (*create)(const Desc*, tw_operator**), const Desc& desc,
            const tw_layout& input, const tw_layout& right = TW_LAYOUT_INIT) {
   static const client::ThreadPool pool = client::create_pool(2);
+  Tally& tally = tallies[reinterpret_cast<const void*>(create)];
+  ++tally.tried;
   tw_plan_desc layouts = TW_PLAN_DESC_INIT;
   layouts.input = input;
   layouts.output = wild_strides();
@@ -107,6 +127,7 @@ void drive(tw_status (*create)(const Desc*, tw_operator**), const Desc& desc,
   if (right.type != TW_TYPE_NONE) buffers.right = other.data();
   plan->run(buffers, GuardedBytes(info.workspace_bytes).data(),
             tw_thread_pool_executor(pool.get()));
+  ++tally.ran;
   EXPECT_EQ(x.changed_bytes() + other.changed_bytes(), 0);
   EXPECT_LE(y.changed_bytes(), client::dense_bytes(info.output));
 }
@@ -121,7 +142,7 @@ tw_arithmetic wild_arithmetic(tw_type type, const float& scale) {
           wild_int(0, 0)};
 }
 
-TEST(Wild, Convolution) {
+TEST_F(Wild, Convolution) {
   for (int i = 0; i < cases(1500); ++i) {
     const tw_type type = random_type();
     const float scale = wild_float(1);
@@ -138,7 +159,7 @@ TEST(Wild, Convolution) {
   }
 }
 
-TEST(Wild, Products) {
+TEST_F(Wild, Products) {
   for (int i = 0; i < cases(1000); ++i) {
     const tw_type type = random_type();
     const float scale = wild_float(1);
@@ -168,7 +189,7 @@ TEST(Wild, Products) {
   }
 }
 
-TEST(Wild, Pooling) {
+TEST_F(Wild, Pooling) {
   for (int i = 0; i < cases(2000); ++i) {
     const tw_pooling pooling = {wild_window(), chance(0.1),         chance(0.5),
                                 wild_clamp(),  wild_quantization(), wild_quantization()};
@@ -184,7 +205,7 @@ TEST(Wild, Pooling) {
   }
 }
 
-TEST(Wild, Reduce) {
+TEST_F(Wild, Reduce) {
   for (int i = 0; i < cases(2000); ++i) {
     const size_t rank = pick(0, TW_MAX_RANK);
     std::vector<int32_t> axes(pick(0, rank));
@@ -197,7 +218,7 @@ TEST(Wild, Reduce) {
   }
 }
 
-TEST(Wild, Moves) {
+TEST_F(Wild, Moves) {
   for (int i = 0; i < cases(500); ++i) {
     const tw_type type = wild_int(TW_F32, TW_S64);
     std::vector<int32_t> permutation;
@@ -225,7 +246,7 @@ TEST(Wild, Moves) {
   }
 }
 
-TEST(Wild, WinogradStages) {
+TEST_F(Wild, WinogradStages) {
   for (int i = 0; i < cases(500); ++i) {
     const tw_type type = wild_int(TW_F32, TW_F16);
     const size_t height = wild(pick(1, 9)), width = wild(pick(1, 9)), channels = pick(1, 20);

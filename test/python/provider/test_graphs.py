@@ -112,7 +112,7 @@ def test_random_graphs(seed):
         values.append(choices[rng.integers(len(choices))](a, b))
     model = m.serialize(*{values[-1], values[-2], str(rng.choice(values))})
     session, placements = tilewright.onnxruntime.explain(model)
-    assert all(p.reason is None for p in placements if p.operator == "Conv")
+    assert {p.reason for p in placements if p.operator == "Conv"} == {None}
     feeds = {"x": normal(2, 8, 6, 7)}
     stock = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     for y, expected in zip(session.run(None, feeds), stock.run(None, feeds), strict=True):
@@ -189,9 +189,8 @@ def test_a_quantized_network(codes, group):
     bias = m("DequantizeLinear", RNG.integers(-999, 999, 16, np.int32), scale * scales, axis=0)
     x = requantized(m("Conv", requantized("x"), weights, bias, pads=[1] * 4, group=group))
     requantized(m("MaxPool", x, kernel_shape=[2, 2]))
-    ends = [p.operator for p in tilewright.onnxruntime.explain(m.serialize())[1] if p.reason]
-    assert set(ends) <= {"QuantizeLinear", "DequantizeLinear"}
-    m.check(left=ends, bound=0.04)
+    # Only the conversions at the two ends, where the graph's floats meet the codes.
+    m.check(left=["QuantizeLinear", "DequantizeLinear"], bound=0.04)
 
 
 @pytest.mark.parametrize("scales", [[1, 2, 3, 1], [1, 2, 1, 1]])
