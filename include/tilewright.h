@@ -78,14 +78,15 @@ typedef struct tw_clamp {
   float min, max;
 } tw_clamp;
 
-/* A window that slides over height and width. Pairs are {height, width}, each 1 to 2^20.
+/* A window that slides over height and width. Pairs are {height, width}, each 1 to 2^20, or
+ * to 2^14 where size_t has 32 bits.
  * An output length is (length + padding - extent) / stride + 1, where extent is
  * dilation * (kernel - 1) + 1, and must be at least 1 unless same_padding meets an empty input. */
 typedef struct tw_window {
   size_t kernel[2];
   size_t stride[2];
   size_t dilation[2];
-  size_t padding[4]; /* top, left, bottom, right; each at most 2^20 */
+  size_t padding[4]; /* top, left, bottom, right; each within the same limit */
   /* Pad so that an output length is ceil(length / stride), the smaller half first. `padding` must
    * then be zero. */
   bool same_padding;

@@ -7,7 +7,7 @@
 namespace tw::bench {
 namespace {
 
-const CLI::Range kSize(size_t{1}, size_t{1} << 32);
+const CLI::Range kSize(size_t{1}, size_t{UINT32_MAX});
 
 // A flag that takes one value for all of `sizes`, or one for each.
 CLI::Option* add_sizes(CLI::App* command, const std::string& flag, std::span<size_t> sizes,

@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
 #include "python/bindings/array.h"
 
@@ -22,6 +23,8 @@ using Bounds = std::optional<std::pair<std::optional<float>, std::optional<float
 
 inline size_t to_size(int64_t value, const char* name) {
   if (value < 0) value_error("{} is {}: it must not be negative", name, value);
+  if (!std::in_range<size_t>(value))
+    value_error("{} is {}: the limit is {}", name, value, SIZE_MAX);
   return value;
 }
 

@@ -39,7 +39,8 @@ struct Axis {
   Range interior() const;
 };
 
-inline constexpr size_t kMaxWindow = size_t{1} << 20;
+// The product of two of these is within kMaxBytes.
+inline constexpr size_t kMaxWindow = limit_by_width(20, 14);
 
 void check_window(const tw_window& window);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <initializer_list>
 
@@ -9,14 +10,20 @@
 
 namespace tw {
 
-// Past any real address space, yet small enough that sums and small multiples cannot overflow.
-inline constexpr size_t kMaxBytes = size_t{1} << 56;
+// A limit whose power of two depends on the width of size_t.
+constexpr size_t limit_by_width(int in_64_bits, int in_32_bits) {
+  return size_t{1} << (sizeof(size_t) == 8 ? in_64_bits : in_32_bits);
+}
+
+// Small enough that sums and small multiples cannot overflow.
+inline constexpr size_t kMaxBytes = limit_by_width(56, 28);
 
 inline size_t checked_product(std::initializer_list<size_t> factors, const char* name) {
   size_t product = 1;
   for (const size_t factor : factors) {
     if (__builtin_mul_overflow(product, factor, &product) || product > kMaxBytes) {
-      invalid("the size of %s overflows: the limit is 2^56 bytes", name);
+      invalid("the size of %s overflows: the limit is 2^%d bytes", name,
+              std::countr_zero(kMaxBytes));
     }
   }
   return product;

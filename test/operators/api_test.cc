@@ -38,8 +38,9 @@ TEST(Api, RefusesBadDescriptors) {
   EXPECT_INVALID("groups is 0", create_with([](auto& d) { d.groups = 0; }));
   EXPECT_INVALID("divide input_channels", create_with([](auto& d) { d.groups = 3; }));
   EXPECT_INVALID("output_channels is 0", create_with([](auto& d) { d.output_channels = 0; }));
-  EXPECT_INVALID("overflows",
-                 create_with([](auto& d) { d.input_channels = d.output_channels = 1UL << 40; }));
+  EXPECT_INVALID("overflows", create_with([](auto& d) {
+                   d.input_channels = d.output_channels = SIZE_MAX >> 8;
+                 }));
   EXPECT_INVALID("clamp", create_with([](auto& d) { d.clamp = {1, 0}; }));
   EXPECT_INVALID("clamp", create_with([](auto& d) { d.clamp.max = NAN; }));
   EXPECT_INVALID("weight_order", create_with([](auto& d) { d.weight_order = 7; }));
@@ -55,7 +56,7 @@ TEST(Api, RefusesBadPlans) {
   EXPECT_INVALID("output height",
                  plan_with([](auto& d) { d.input.dims[1] = d.input.dims[2] = 2; }));
   EXPECT_INVALID("overflows",
-                 plan_with([](auto& d) { d.input.dims[0] = d.input.dims[1] = 1UL << 32; }));
+                 plan_with([](auto& d) { d.input.dims[0] = d.input.dims[1] = SIZE_MAX >> 8; }));
   EXPECT_INVALID("input.strides[2] is 28: too small",
                  plan_with([](auto& d) { d.input.strides[2] = 28; }));
   EXPECT_INVALID("multiple of the element", plan_with([](auto& d) { d.output.strides[2] = 65; }));

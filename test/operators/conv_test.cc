@@ -176,11 +176,20 @@ TEST(Conv, WorkspaceDoesNotGrowWithTheImage) {
   for (const size_t channels : {32, 512}) {
     const client::Operator op =
         ConvCase().channels(channels, channels).kernel(3, 3).padding(1).fill(0, 1).create();
-    for (const Shape& shape : {Shape{1, 224, 224, channels}, {64, 2160, 3840, channels}}) {
+    const Shape huge =
+        sizeof(size_t) == 8 ? Shape{64, 2160, 3840, channels} : Shape{1, 256, 512, channels};
+    for (const Shape& shape : {Shape{1, 224, 224, channels}, huge}) {
       const client::Plan plan(op, plan_desc(TW_F32, shape));
       EXPECT_LE(plan.info().workspace_bytes, size_t{channels == 32 ? 1U : 8U} << 20);
     }
   }
+}
+
+// In 32 bits, the weights of the largest tiles would pass the limit on sizes.
+TEST(Conv, TilesWithTooManyWeightsArePassedOver) {
+  const client::Operator op =
+      ConvCase().channels(512, 768).kernel(3, 3).stride(2).fill(0, 1).create();
+  EXPECT_NO_THROW(client::Plan(op, plan_desc(TW_F32, {1, 3, 3, 512})));
 }
 
 TEST(Conv, TransformedWeightsCanBeCapped) {

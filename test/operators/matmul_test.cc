@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "src/runtime/sizes.h"
 #include "test/support/exact.h"
 #include "test/support/run.h"
 
@@ -98,8 +99,9 @@ TEST(MatMul, EmptyDimensions) {
 
 TEST(MatMul, AnEmptyOutputNeedsNoWorkspace) {
   const tw_matmul_desc desc = TW_MATMUL_DESC_INIT;
-  tw_plan_desc layouts = plan_desc(TW_F16, {0, 4, size_t{1} << 36});
-  layouts.right = client::dense(TW_F16, {0, size_t{1} << 36, 4});
+  constexpr size_t kDepth = limit_by_width(36, 24);
+  tw_plan_desc layouts = plan_desc(TW_F16, {0, 4, kDepth});
+  layouts.right = client::dense(TW_F16, {0, kDepth, 4});
   EXPECT_EQ(client::Plan(client::create(tw_matmul_create, &desc), layouts).info().workspace_bytes,
             0);
 }

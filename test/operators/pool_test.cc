@@ -211,16 +211,22 @@ TEST(Pool, Refusals) {
   EXPECT_INVALID("window 4 along the width", plan(Pool(true, {2, 2}, {1, 1}, {0, 0, 0, 2})));
   EXPECT_INVALID("too narrow", plan(Pool(false, {2, 2}, {2, 2}).with(TW_PLANE_INDICES, TW_F16),
                                     {1, 50, 50, 1}, TW_F16));
-  EXPECT_INVALID("too narrow",
-                 plan(Pool(false, {2, 2}, {2, 2}).with(TW_PLANE_INDICES), {1, 50000, 50000, 1}));
   EXPECT_INVALID(
       "the input has type u8",
       plan(Pool(false, {2, 2}, {2, 2}).with(TW_PLANE_INDICES, TW_F32), {1, 4, 4, 1}, TW_U8));
   EXPECT_UNSUPPORTED("a window is 300x300",
                      plan(Pool(true, {300, 300}, {1, 1}), {1, 301, 301, 1}, TW_U8));
-  EXPECT_UNSUPPORTED("a window is 1x20000", plan(Pool(true, {1, 20000}, {1, 1}), {1, 1, 20001, 1}));
+  const Pool indexed = Pool(false, {2, 2}, {2, 2}).with(TW_PLANE_INDICES);
+  const Pool wide(true, {1, 20000}, {1, 1});
+  if (sizeof(size_t) == 8) {
+    EXPECT_INVALID("too narrow", plan(indexed, {1, 50000, 50000, 1}));
+    EXPECT_UNSUPPORTED("a window is 1x20000", plan(wide, {1, 1, 20001, 1}));
+  } else {
+    EXPECT_INVALID("the limit is 2^28 bytes", plan(indexed, {1, 50000, 50000, 1}));
+    EXPECT_INVALID("must be 1 to 16384", plan(wide, {1, 1, 20001, 1}));
+  }
   EXPECT_UNSUPPORTED("padding of the width",
-                     plan(Pool(false, {1, 20000}, {1, 1}, {0, 10000, 0, 10000})));
+                     plan(Pool(false, {1, 16000}, {1, 1}, {0, 10000, 0, 10000})));
   EXPECT_INVALID("index_type is u8",
                  plan(Pool(false, {2, 2}, {2, 2}).with(TW_PLANE_INDICES, TW_U8)));
 }

@@ -14,7 +14,8 @@ constexpr double kMostBytes = 1 << 20;
 
 size_t wild(size_t usual) {
   if (chance(0.94)) return usual;
-  return chance(0.4) ? pick(0, 40) : (size_t{1} << pick(0, 63)) * pick(1, 2) + pick(0, 2) - 1;
+  return chance(0.4) ? pick(0, 40)
+                     : (size_t{1} << pick(0, SIZE_WIDTH - 1)) * pick(1, 2) + pick(0, 2) - 1;
 }
 int32_t wild_int(size_t least, size_t most) {
   return static_cast<int32_t>(wild(pick(least, most)));

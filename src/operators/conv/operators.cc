@@ -119,8 +119,8 @@ class IntegerConvolution final : public Operator {
     if (name.starts_with("winograd-") && name != "winograd-4x4")
       obstacle = "codes have only the 4x4 tile";
     if (obstacle == nullptr &&
-        weights_.winograd_layout().bytes(filter_.groups) > desc.max_weight_bytes)
-      obstacle = "its weights would pass max_weight_bytes";
+        !weights_.winograd_layout().fits(filter_.groups, desc.max_weight_bytes))
+      obstacle = "its weights would pass max_weight_bytes, or the limit on sizes";
     if (name != "auto" && obstacle != nullptr)
       unsupported("algorithm is \"%.40s\": %s", desc.algorithm, obstacle);
     const bool direct =
@@ -152,7 +152,7 @@ std::shared_ptr<Operator> create_filter(const tw_conv2d_desc& desc, Shape shape)
   Filter filter(desc);
   if (is_code(filter.weight_type)) return create_quantized(desc, std::move(filter), shape);
   const tw_window& window = filter.window;
-  if (filter.taps() * filter.groups * window.stride[0] * window.stride[1] == 1 &&
+  if (filter.taps() * filter.groups == 1 && window.stride[0] * window.stride[1] == 1 &&
       std::ranges::max(window.padding) == 0)
     return std::make_shared<Pointwise>(std::move(filter), shape, desc.weights);
 

@@ -51,6 +51,10 @@ size_t PanelLayout::bytes(size_t matrices) const {
   return checked_product({matrices, rows_, padded_columns_, element_}, "the packed weights");
 }
 
+bool PanelLayout::fits(size_t matrices, size_t most_bytes) const {
+  return 1.0 * matrices * rows_ * padded_columns_ * element_ <= std::min(most_bytes, kMaxBytes);
+}
+
 std::array<Range, 2> PanelLayout::parts() const {
   const size_t whole = round_down(columns_, panel_columns_);
   return {{{0, whole}, {whole, columns_}}};

@@ -33,6 +33,8 @@ class PanelLayout {
   size_t rows() const { return rows_; }
   size_t elements() const { return padded_columns_ * rows_; }
   size_t bytes(size_t matrices = 1) const;
+  // Unlike `bytes`, it does not fail past kMaxBytes, so that a smaller layout can be tried.
+  bool fits(size_t matrices, size_t most_bytes) const;
   // `column` starts a panel.
   size_t width(size_t column) const { return std::min(panel_columns_, padded_columns_ - column); }
   size_t offset(size_t column) const { return column * rows_ * element_; }

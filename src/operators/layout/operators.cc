@@ -60,7 +60,7 @@ class BlockShuffle final : public Operator {
         in_(desc.input_layout, "input_layout"),
         out_(desc.output_layout, "output_layout"),
         to_space_(to_space) {
-    constexpr size_t kMaxBlock = size_t{1} << 20;
+    constexpr size_t kMaxBlock = limit_by_width(20, 14);
     if (block_ < 2 || block_ > kMaxBlock)
       invalid("block is %zu: it must be 2 to %zu", block_, kMaxBlock);
     if (order_ != TW_DCR && order_ != TW_CRD)

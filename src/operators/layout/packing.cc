@@ -71,7 +71,7 @@ class Packer final : public Operator {
     };
     check(given.n0, rhs ? "n0" : "m0", 16);
     check(given.k0, "k0", 16);
-    check(given.h0, rhs ? "h0" : "v0", size_t{1} << 32);
+    check(given.h0, rhs ? "h0" : "v0", limit_by_width(32, 16));
     if (rhs && given.transpose && given.k0 == 1) invalid("k0 is 1, which cannot be transposed");
   }
 
@@ -124,7 +124,7 @@ class Packer final : public Operator {
 }  // namespace
 
 std::shared_ptr<Operator> create(const tw_pack_desc& desc) {
-  constexpr size_t kMaxAlignment = size_t{1} << 30;
+  constexpr size_t kMaxAlignment = limit_by_width(30, 24);
   if (desc.row_alignment == 0 || desc.row_alignment > kMaxAlignment) {
     invalid("row_alignment is %zu: it must be 1 to %zu", desc.row_alignment, kMaxAlignment);
   }

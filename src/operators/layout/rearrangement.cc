@@ -57,7 +57,8 @@ void Mover::zero(void* dst) const {
 void Mover::copy(const void* src, void* dst, size_t task, size_t tasks) const {
   for (const StridedCopy& copy : copies_) {
     // Spread evenly, even if there are fewer blocks than tasks.
-    const Range blocks = {copy.blocks() * task / tasks, copy.blocks() * (task + 1) / tasks};
+    const auto start = [&](uint64_t i) { return static_cast<size_t>(copy.blocks() * i / tasks); };
+    const Range blocks = {start(task), start(task + 1)};
     if (!blocks.empty()) copy.run(src, dst, blocks);
   }
 }

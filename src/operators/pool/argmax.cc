@@ -14,7 +14,7 @@ class ArgmaxPlan final : public Plan {
             *find_kernel<ArgmaxKernel>([&](const ArgmaxKernel& k) { return k.type == p_.type; })),
         finish_(Finisher(p_.rule, p_.type)(1, 1)),
         in_plane_(indices == TW_PLANE_INDICES),
-        row_index_(in_plane_ ? p_.h.dilation * p_.w.input : p_.w.kernel),
+        row_index_(in_plane_ ? uint64_t{p_.h.dilation} * p_.w.input : p_.w.kernel),
         column_index_(in_plane_ ? p_.w.dilation : 1) {
     const double span = (std::min(p_.h.kernel, p_.h.input) - 1.0) * row_index_ +
                         (p_.w.kernel - 1.0) * column_index_;
@@ -70,7 +70,7 @@ class ArgmaxPlan final : public Plan {
   const ArgmaxKernel& argmax_;
   Finish finish_;
   bool in_plane_;
-  size_t row_index_, column_index_;  // from one tap's index to the next
+  uint64_t row_index_, column_index_;  // from one tap's index to the next
   Split tasks_;
 };
 

@@ -135,8 +135,8 @@ std::optional<Schedule> choose_schedule(const ConvRequest& request,
       if (tile.planes() == 1 || (wanted.size() > 8 && wanted != tile.name())) continue;
       if (!weights.packed().lanes_are_outputs()) {
         obstacle = "there are too few output channels";
-      } else if (weights.bytes(tile) > request.desc.max_weight_bytes) {
-        obstacle = "its weights would pass max_weight_bytes";
+      } else if (!weights.fit(tile, request.desc.max_weight_bytes)) {
+        obstacle = "its weights would pass max_weight_bytes, or the limit on sizes";
       } else if (const Schedule schedule(request, weights, tile); schedule.sum_block == 0) {
         obstacle = "its error would pass the bound at this many channels";
       } else if (!best || schedule.slots < best->slots) {

@@ -99,6 +99,10 @@ size_t WinogradWeights::bytes(const Tile& tile) const {
   return transformed_layout(filter_, packed_, tile).bytes(filter_.groups);
 }
 
+bool WinogradWeights::fit(const Tile& tile, size_t most_bytes) const {
+  return transformed_layout(filter_, packed_, tile).fits(filter_.groups, most_bytes);
+}
+
 std::shared_ptr<const Panels> WinogradWeights::transformed(const Tile& tile) const {
   return cache_.get(tile.name(), [&] {
     auto result =

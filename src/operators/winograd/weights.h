@@ -31,6 +31,7 @@ class WinogradWeights {
   // Rows run over planes, then phases of the height, then those of the width, then input channels.
   std::shared_ptr<const Panels> transformed(const Tile& tile) const;
   size_t bytes(const Tile& tile) const;
+  bool fit(const Tile& tile, size_t most_bytes) const;
 
  private:
   const Filter& filter_;
