@@ -52,7 +52,7 @@ size_t thread_count(std::optional<int64_t> threads) {
 }
 
 Array optional_array(nb::handle object, const char* name) {
-  return object.is_none() ? Array{.array = {}, .layout = {}, .dense = true}
+  return object.is_none() ? Array{.array = {}, .dtype = {}, .layout = {}, .dense = true}
                           : view_or_copy(object, name);
 }
 
@@ -80,11 +80,7 @@ std::shared_ptr<client::Plan> Operator::find_plan(const Key& key) {
   desc.right = key.right;
   desc.max_threads = key.threads != 0 ? key.threads : tw_default_threads();
   desc.algorithm = algorithm.c_str();
-  std::shared_ptr<client::Plan> plan;
-  {
-    const nb::gil_scoped_release released;
-    plan = std::make_shared<client::Plan>(op_, desc);
-  }
+  auto plan = without_gil([&] { return std::make_shared<client::Plan>(op_, desc); });
   constexpr size_t kKeptPlans = 8;
   if (plans_.size() == kKeptPlans) plans_.pop_back();
   plans_.emplace(plans_.begin(), key, plan);
@@ -104,7 +100,7 @@ nb::object Operator::call(nb::handle x, nb::handle right, nb::handle out, nb::ha
                           std::optional<int64_t> threads) {
   Array input = view_or_copy(x, "x", moves_only);
   const Array output = out.is_none() ? Array{} : writable_view(out, "out", moves_only);
-  if (moves_only && !out.is_none() && output.array.dtype() != input.array.dtype())
+  if (moves_only && !out.is_none() && output.dtype != input.dtype)
     value_error("out must have the dtype of x");
   Array addend = optional_array(residual, "residual");
   const Array factor = optional_array(right, "right");
@@ -128,7 +124,7 @@ nb::object Operator::call(nb::handle x, nb::handle right, nb::handle out, nb::ha
   if (!right.is_none()) buffers.right = factor.array.data();
   nb::object result = nb::borrow(out);
   if (out.is_none()) {
-    result = allocate(info.output, moves_only ? input.array.dtype() : dtype_of(info.output.type),
+    result = allocate(info.output, moves_only ? input.dtype : dtype_of(info.output.type),
                       buffers.output);
   } else {
     buffers.output = const_cast<void*>(output.array.data());
@@ -140,10 +136,7 @@ nb::object Operator::call(nb::handle x, nb::handle right, nb::handle out, nb::ha
   // One pool serves every plan for the same request, however many threads each will use.
   const tw_executor* executor =
       info.threads > 1 ? Pools::instance().executor(thread_count(threads)) : nullptr;
-  {
-    const nb::gil_scoped_release released;
-    plan->run(buffers, workspace(info.workspace_bytes), executor);
-  }
+  without_gil([&] { plan->run(buffers, workspace(info.workspace_bytes), executor); });
   return result;
 }
 

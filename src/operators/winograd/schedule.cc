@@ -151,8 +151,8 @@ std::optional<Schedule> choose_schedule(const ConvRequest& request,
       const Tile tile = {h, w};
       if (tile.planes() == 1 || (wanted.starts_with("winograd-") && wanted != tile.name()))
         continue;
-      if (weights.bytes(tile) > request.desc.max_weight_bytes) {
-        obstacle = "its weights would pass max_weight_bytes";
+      if (!weights.fit(tile, request.desc.max_weight_bytes)) {
+        obstacle = "its weights would pass max_weight_bytes, or the limit on sizes";
       } else if (const Schedule schedule(request, weights, tile); schedule.sum_block == 0) {
         obstacle = "its error would pass the bound, with these weights and this many channels";
       } else if (!best || schedule.slots < best->slots) {
