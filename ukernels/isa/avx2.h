@@ -134,4 +134,16 @@ TW_INLINE float fold(F32 v, Op op) {
   return op(v, _mm256_permute_ps(v, 0xb1))[0];
 }
 
+inline constexpr bool kHasFma = true;
+
+inline constexpr size_t kLookupSize = 8;
+TW_INLINE F32 lookup(const float* table, I32 indices) { return permute(load(table), indices); }
+
+TW_INLINE F32 sqrt(F32 x) { return _mm256_sqrt_ps(x); }
+TW_INLINE F32 round_to_even(F32 x) {
+  return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+}
+TW_INLINE F32 truncate(F32 x) { return _mm256_round_ps(x, _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC); }
+TW_INLINE bool any(I32 mask) { return _mm256_movemask_ps(F32(mask)) != 0; }
+
 }  // namespace tw::avx2

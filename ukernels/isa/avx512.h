@@ -121,4 +121,28 @@ TW_INLINE float fold(F32 v, Op op) {
   return op(v, _mm512_permute_ps(v, 0xb1))[0];
 }
 
+inline constexpr bool kHasFma = true;
+
+inline constexpr size_t kLookupSize = 32;
+TW_INLINE F32 lookup(const float* table, I32 indices) {
+  return _mm512_permutex2var_ps(load(table), __m512i(indices), load(table + kLanes));
+}
+
+TW_INLINE F32 sqrt(F32 x) { return _mm512_sqrt_ps(x); }
+TW_INLINE F32 round_to_even(F32 x) {
+  return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+}
+TW_INLINE F32 truncate(F32 x) {
+  return _mm512_roundscale_ps(x, _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC);
+}
+TW_INLINE bool any(I32 mask) { return _mm512_movepi32_mask(__m512i(mask)) != 0; }
+
+#define TW_HAS_EXPONENT_OPERATIONS
+TW_INLINE F32 scale(F32 v, F32 n) { return _mm512_scalef_ps(v, n); }
+TW_INLINE F32 exponent(F32 x) { return _mm512_getexp_ps(x); }
+TW_INLINE F32 mantissa(F32 x) {
+  // Adding zero turns -0 into +0, whose mantissa is positive.
+  return _mm512_getmant_ps(x + 0.0F, _MM_MANT_NORM_p75_1p5, _MM_MANT_SIGN_nan);
+}
+
 }  // namespace tw::avx512

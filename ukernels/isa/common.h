@@ -61,6 +61,18 @@ struct VectorOf {
 template <class T, size_t kBytes>
 using Vector = typename VectorOf<T, kBytes>::Type;
 
+// The bits of a vector of floats, as signed integers.
+TW_INLINE auto bits_of(auto v) { return Vector<int32_t, sizeof v>(v); }
+template <class V>
+TW_INLINE V abs(V v) requires(sizeof(V) >= 16) {
+  return V(bits_of(v) & INT32_MAX);
+}
+// The magnitude's own sign bit must be clear.
+template <class V>
+TW_INLINE V with_sign_of(V magnitude, V sign) {
+  return V(bits_of(magnitude) | (bits_of(sign) & INT32_MIN));
+}
+
 template <class V>
 TW_INLINE V load_as(const void* p) {
   V v;

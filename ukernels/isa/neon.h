@@ -65,4 +65,11 @@ TW_INLINE bool any_exceeds(F32 x, F32 bound) {
   return vmaxvq_u32(U32(vabsq_f32(x))) > U32(bound)[0];
 }
 
+inline constexpr bool kHasFma = true;
+
+TW_INLINE F32 sqrt(F32 x) { return vsqrtq_f32(x); }
+TW_INLINE F32 round_to_even(F32 x) { return vrndnq_f32(x); }
+TW_INLINE F32 truncate(F32 x) { return vrndq_f32(x); }
+TW_INLINE bool any(I32 mask) { return vmaxvq_u32(U32(mask)) != 0; }
+
 }  // namespace tw::neon

@@ -136,4 +136,42 @@ TW_INLINE float fold(F32 v, Op op) {
   return op(v, F32{v[1], v[0], v[3], v[2]})[0];
 }
 
+// Whether fma and fnma round only once.
+inline constexpr bool kHasFma = false;
+
+// Lane i is table[indices[i] % kLookupSize]. The size is the most that one instruction picks from.
+inline constexpr size_t kLookupSize = 1;
+TW_INLINE F32 lookup(const float* table, I32 /*indices*/) { return splat(table[0]); }
+
+// Correctly rounded.
+TW_INLINE F32 sqrt(F32 x) {
+#ifdef __SSE__
+  return __builtin_ia32_sqrtps(x);
+#else
+  return F32{__builtin_sqrtf(x[0]), __builtin_sqrtf(x[1]), __builtin_sqrtf(x[2]),
+             __builtin_sqrtf(x[3])};
+#endif
+}
+
+// To a whole number: the nearest, with ties to even, or the next towards zero. From 2^23 up, every
+// float is whole.
+TW_INLINE F32 round_to_even(F32 x) {
+  return abs(x) < 0x1p23F ? with_sign_of(abs(x) + 0x1p23F - 0x1p23F, x) : x;
+}
+TW_INLINE F32 truncate(F32 x) {
+  const F32 nearest = round_to_even(abs(x));
+  return with_sign_of(nearest > abs(x) ? nearest - 1 : nearest, x);
+}
+
+// Whether any lane of a comparison's result is true.
+TW_INLINE bool any(I32 mask) {
+  const auto halves = Vector<uint64_t, 16>(mask);
+  return (halves[0] | halves[1]) != 0;
+}
+
+// An ISA that defines TW_HAS_EXPONENT_OPERATIONS also has these, which accept denormals:
+//   scale(v, n)  v * 2^floor(n)
+//   exponent(x)  floor(log2(|x|)), which is infinite for zero and infinity
+//   mantissa(x)  x scaled by a power of two into [0.75, 1.5); 1 for zero and +inf; NaN below zero
+
 }  // namespace tw::portable

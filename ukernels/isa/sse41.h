@@ -79,4 +79,10 @@ TW_INLINE U8 shuffle_piece(U8 v, U8 picks) {
 }
 TW_INLINE F32 permute(F32 v, I32 lanes) { return F32(shuffle_piece(U8(v), lane_bytes(lanes))); }
 
+TW_INLINE F32 round_to_even(F32 x) {
+  return _mm_round_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+}
+TW_INLINE F32 truncate(F32 x) { return _mm_round_ps(x, _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC); }
+TW_INLINE bool any(I32 mask) { return _mm_movemask_ps(F32(mask)) != 0; }
+
 }  // namespace tw::sse41
