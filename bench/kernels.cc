@@ -92,6 +92,17 @@ void measure(benchmark::State& state, const NarrowKernel& kernel) {
        [&] { kernel.run(args); });
 }
 
+void measure(benchmark::State& state, const ElementwiseKernel& kernel) {
+  const ElementwiseArgs args = {.lines = 1,
+                                .count = 1024,
+                                .inputs = {{array(0)}, {array(1)}, {array(2)}},
+                                .out = array(3),
+                                .out_stride = 0,
+                                .alpha = 0.25F,
+                                .beta = 1};
+  time(state, 0, args.count * (kernel.arity + 1) * sizeof(float), [&] { kernel.run(args); });
+}
+
 void measure(benchmark::State& state, const PassKernel& kernel) {
   const size_t lines = 6, channels = 64;
   const PassStrides strides = {(lines * channels + 16) * 4, channels * 4};
