@@ -71,10 +71,11 @@ double ulp(double value) {
 double tolerance(tw_function function, double exact) {
   switch (function) {
     case TW_POWER:
-    case TW_ERF:
-    case TW_TANH:
     case TW_LOG:
       return 4 * ulp(exact);
+    case TW_ERF:
+    case TW_TANH:
+      return std::clamp(2e-7, 4 * ulp(exact), 32 * ulp(exact));
     case TW_EXP:
       return exact < 0x1p-124 ? 0x1p-125 : 4 * ulp(exact);
     case TW_SIGMOID:

@@ -36,8 +36,8 @@ struct ExpSteps {
   F32 n, rounded;
 };
 
-TW_INLINE ExpSteps exp_steps(F32 x, double rate, size_t parts, int bias = kExponentBias) {
-  const F32 offset = splat(rounder(parts) + static_cast<float>(bias));
+TW_INLINE ExpSteps exp_steps(F32 x, double rate, int bias = kExponentBias) {
+  const F32 offset = splat(rounder(kLookupSize) + static_cast<float>(bias));
   const F32 rounded =
       rate == kLn2 ? x + offset : fma(x, splat(static_cast<float>(rate / kLn2)), offset);
   return {.n = rounded - offset, .rounded = rounded};
@@ -59,7 +59,7 @@ TW_INLINE F32 exp_remainder(F32 x, F32 n, double rate) {
 
 // 2^n, for n from -126 to 128, which gives infinity.
 TW_INLINE F32 power_of_two(ExpSteps steps) {
-#ifdef TW_HAS_EXPONENT_OPERATIONS
+#ifdef TW_HAS_SCALE
   return scale(lookup(kFractionalPowers, I32(steps.rounded)), steps.n);
 #else
   // The shift puts the whole part of n in the exponent, and its fraction f in the mantissa, which
@@ -91,37 +91,38 @@ struct ExpFactors {
 // rate * x must lie between -87 and kExpOverflow, where the power is infinite, or be NaN.
 inline constexpr float kExpOverflow = 128 * kLn2;
 TW_INLINE ExpFactors exp_factors(F32 x, double rate) {
-  const ExpSteps steps = exp_steps(x, rate, kLookupSize);
+  const ExpSteps steps = exp_steps(x, rate);
   return {.power = power_of_two(steps),
           .rest = exp_of_remainder(exp_remainder(x, steps.n, rate), rate)};
 }
 
 // e^x for any x. The error is relative down to results of 2^-125, and the result for -inf is 0.
 TW_INLINE F32 exp(F32 x) {
-#ifdef TW_HAS_EXPONENT_OPERATIONS
+#ifdef TW_HAS_SCALE
   x = at_most(at_least(x, splat(-105)), splat(kExpOverflow));
-  const ExpSteps steps = exp_steps(x, 1, kLookupSize);
+  const ExpSteps steps = exp_steps(x, 1);
   const F32 rest = exp_of_remainder(precise_exp_remainder(x, steps.n, 1), 1);
   return scale(lookup(kFractionalPowers, I32(steps.rounded)) * rest, steps.n);
 #else
   // The power is halved and the rest doubled, since n may round up to 128 for a finite result. At
   // the lower bound, all the bits of the power are zero.
   x = at_most(at_least(x, splat(-126 * kLn2)), splat(kExpOverflow));
-  const ExpSteps steps = exp_steps(x, 1, kLookupSize, kExponentBias - 1);
+  const ExpSteps steps = exp_steps(x, 1, kExponentBias - 1);
   return power_of_two(steps) * exp_of_remainder(precise_exp_remainder(x, steps.n, 1), 1, 2);
 #endif
 }
 
-// e^(rate * x) - 1, for |rate * x| up to 87. It uses no table, whose rounding would swamp small
-// results. The polynomial is a minimax fit of (e^r - 1) / r for relative error, on |r| <= ln 2 / 2.
-TW_INLINE F32 exp_minus_one(F32 x, double rate) {
-  const ExpSteps steps = exp_steps(x, rate, 1);
-  const F32 power = F32(U32(steps.rounded) << kMantissaBits);
-  const F32 r = exp_remainder(x, steps.n, rate);
-  return fma(power * r,
-             polynomial(r, {1, 0.49999997F, 0.16666545F, 0.041667454F, 0.008366432F, 0.0013869121F},
-                        rate, rate),
-             power - 1);
+// 1 - e^(rate * x), for rate * x from -87 to 0, with a relative error of about 1e-6 at most. The
+// polynomials are minimax fits of (e^r - 1) / r, on |r| <= ln 2 / 16 and ln 2 / 2.
+TW_INLINE F32 one_minus_exp(F32 x, double rate) {
+  const ExpSteps steps = exp_steps(x, rate);
+  const F32 power = power_of_two(steps), r = exp_remainder(x, steps.n, rate);
+  const F32 slope =
+      kLookupSize >= 8
+          ? polynomial(r, {1, 0.5000588F, 0.1666818F}, rate, rate)
+          : polynomial(r, {1, 0.49999997F, 0.16666545F, 0.041667454F, 0.008366432F, 0.0013869121F},
+                       rate, rate);
+  return fnma(power * r, slope, 1 - power);
 }
 
 }  // namespace tw::TW_ISA

@@ -1,27 +1,19 @@
-// The natural logarithm. x is m * 2^e with m near 1, so ln x is e ln 2 plus a polynomial in m - 1.
+// The natural logarithm. x is m * 2^e with m near 1, so ln x is e ln 2 plus a function of m - 1.
 #pragma once
 
 #include "ukernels/elementwise/exp.h"
 
 namespace tw::TW_ISA {
 
-// The mantissa is in [0.75, 1.5). Zero and +inf have a mantissa of 1 and an infinite exponent. For
-// NaN and below zero, one of the two is NaN.
+// The mantissa is within a factor of sqrt 2 of 1. Zero and +inf have a mantissa of 1 and an
+// infinite exponent. For NaN and below zero, the exponent is NaN.
 struct Decomposed {
   F32 mantissa, exponent;
 };
 
-#ifdef TW_HAS_EXPONENT_OPERATIONS
-
-TW_INLINE Decomposed decompose(F32 x) {
-  const F32 m = mantissa(x);
-  return {.mantissa = m, .exponent = exponent(x) - exponent(m)};
-}
-
-#else
-
 TW_INLINE Decomposed decompose_normal(F32 x) {
-  const I32 exponent = I32(U32(x) - U32(splat(0.75F))) >> kMantissaBits;
+  constexpr float kLeastMantissa = 0.70710677F;
+  const I32 exponent = I32(U32(x) - U32(splat(kLeastMantissa))) >> kMantissaBits;
   return {.mantissa = F32(U32(x) - (U32(exponent) << kMantissaBits)),
           .exponent = __builtin_convertvector(exponent, F32)};
 }
@@ -41,18 +33,14 @@ TW_INLINE Decomposed decompose(F32 x) {
           .exponent = ordinary ? exponent : special};
 }
 
-#endif
-
-// The polynomial is a minimax fit of (ln(1 + f) - f) / f^2 on [-0.25, 0.5], weighted for the
-// relative error of the logarithm.
+// The ratio is a minimax fit of ln(1 + f) / f for relative error, over the range of the mantissa.
+// Its two short polynomials overlap in time, which one long one could not.
 TW_INLINE F32 log(F32 x) {
   const Decomposed parts = decompose(x);
   const F32 f = parts.mantissa - 1;
-  return fma(parts.exponent, splat(kLn2),
-             fma(f * f,
-                 polynomial(f, {-0.5000006F, 0.3333355F, -0.24993494F, 0.19977106F, -0.16822092F,
-                                0.14983027F, -0.12069934F, 0.054172292F}),
-                 f));
+  const F32 ratio = polynomial(f, {1, 0.99999994F, 0.18262744F}) /
+                    polynomial(f, {1, 1.4999999F, 0.5992961F, 0.049648784F});
+  return fma(f, ratio, parts.exponent * static_cast<float>(kLn2));
 }
 
 }  // namespace tw::TW_ISA

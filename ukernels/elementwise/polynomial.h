@@ -25,23 +25,31 @@ TW_INLINE F32 polynomial(F32 x, const float (&coefficients)[kTerms], double rate
 // the count of those multiples in the low bits of the sum. Subtracting it again gives the multiple.
 TW_INLINE float rounder(size_t parts) { return 0x1.8p23F / static_cast<float>(parts); }
 
-// A function as one quartic for each of 32 pieces of equal width. Piece i is centred on i * width,
-// and its variable is the distance from there. Only an ISA whose lookup is that large can use it.
-struct PiecewiseQuartic {
-  static constexpr size_t kPieces = 32, kTerms = 5;
+// A function as one polynomial for each of several pieces of equal width. Piece i is centred on
+// i * width, and its variable is the distance from there. The width has few bits, so that this
+// distance is exact.
+template <size_t kPieces, size_t kTerms>
+struct PiecewisePolynomial {
   float coefficients[kTerms][kPieces];
-  size_t pieces_per_unit;
+  float width;
 };
 
-TW_INLINE float last_centre(const PiecewiseQuartic& function) {
-  return (PiecewiseQuartic::kPieces - 1.0F) / static_cast<float>(function.pieces_per_unit);
+template <size_t kPieces, size_t kTerms>
+TW_INLINE float last_centre(const PiecewisePolynomial<kPieces, kTerms>& function) {
+  return (kPieces - 1) * function.width;
 }
 
 // x lies between 0 and the last centre, or is NaN.
-TW_INLINE F32 evaluate(const PiecewiseQuartic& function, F32 x) {
-  const F32 rounded = x + rounder(function.pieces_per_unit);
-  const F32 distance = x - (rounded - rounder(function.pieces_per_unit));
-  constexpr size_t kTerms = PiecewiseQuartic::kTerms;
+template <size_t kPieces, size_t kTerms>
+TW_INLINE F32 evaluate(const PiecewisePolynomial<kPieces, kTerms>& function, F32 x) {
+  assert(kPieces == kLookupSize);
+  // A width that is a power of two spares the multipliers, which the lookups compete for.
+  const auto per_unit = static_cast<size_t>(1 / function.width);
+  const bool is_binary = static_cast<float>(per_unit) * function.width == 1;
+  const F32 rounded =
+      is_binary ? x + rounder(per_unit) : fma(x, splat(1 / function.width), splat(rounder(1)));
+  const F32 distance = is_binary ? x - (rounded - rounder(per_unit))
+                                 : fnma(rounded - rounder(1), splat(function.width), x);
   F32 sum = lookup(function.coefficients[kTerms - 1], I32(rounded));
 #pragma GCC unroll 16
   for (size_t i = 2; i <= kTerms; ++i) {

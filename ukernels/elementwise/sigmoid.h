@@ -29,11 +29,11 @@ TW_INLINE F32 gelu_tanh(F32 x) {
   return x / sigmoid_denominator(x * fma(x * x, splat(kCubic), splat(kLinear)));
 }
 
-// tanh |x| is -m / (2 + m), with m = e^(-2 |x|) - 1.
+// tanh |x| is m / (2 - m), with m = 1 - e^(-2 |x|).
 TW_INLINE F32 tanh(F32 x) {
-  constexpr float kSaturated = 10;  // from here, m rounds to -1
-  const F32 m = exp_minus_one(at_most(abs(x), splat(kSaturated)), -2);
-  return with_sign_of(abs(m / (m + 2)), x);
+  constexpr float kSaturated = 10;  // from here, m rounds to 1
+  const F32 m = one_minus_exp(at_most(abs(x), splat(kSaturated)), -2);
+  return with_sign_of(m / (2 - m), x);
 }
 
 }  // namespace tw::TW_ISA

@@ -23,12 +23,11 @@ TW_INLINE F32 angle_remainder(F32 x, F32 n) {
 // sin r, negated where the lowest bit of `parity` is set. The polynomial is a minimax fit of
 // (sin r - r) / r^3 in r^2 for |r| <= 1.6, weighted for the relative error of the sine.
 TW_INLINE F32 signed_sine(F32 r, F32 parity) {
-  const F32 square = r * r, a = abs(r);
-  const F32 magnitude =
-      fma(a * square,
-          polynomial(square, {-0.16666658F, 0.00833303F, -0.00019806842F, 2.5994661e-06F}), a);
-  const U32 sign = (U32(r) ^ U32(parity) << 31) & 0x80000000;
-  return F32(U32(at_most(magnitude, splat(1))) | sign);
+  const F32 square = r * r, signed_r = F32(U32(r) ^ U32(parity) << 31);
+  const F32 sine = fma(
+      signed_r * square,
+      polynomial(square, {-0.16666658F, 0.00833303F, -0.00019806842F, 2.5994661e-06F}), signed_r);
+  return at_most(at_least(sine, splat(-1)), splat(1));
 }
 
 // Only the lanes that need it are replaced, so that no result depends on its neighbours.
@@ -51,8 +50,8 @@ TW_INLINE F32 sin(F32 x) {
 }
 
 TW_INLINE F32 cos(F32 x) {
-  const F32 rounded = fma(abs(x), splat(1 / kPi), splat(0.5F)) + rounder(1);
-  const F32 y = signed_sine(angle_remainder(abs(x), rounded - rounder(1) - 0.5F), rounded);
+  const F32 rounded = fma(x, splat(1 / kPi), splat(0.5F)) + rounder(1);
+  const F32 y = signed_sine(angle_remainder(x, rounded - rounder(1) - 0.5F), rounded);
   if (!any_exceeds(x, splat(kLargestReducedAngle))) [[likely]] {
     return y;
   }

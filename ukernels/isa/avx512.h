@@ -137,12 +137,7 @@ TW_INLINE F32 truncate(F32 x) {
 }
 TW_INLINE bool any(I32 mask) { return _mm512_movepi32_mask(__m512i(mask)) != 0; }
 
-#define TW_HAS_EXPONENT_OPERATIONS
+#define TW_HAS_SCALE
 TW_INLINE F32 scale(F32 v, F32 n) { return _mm512_scalef_ps(v, n); }
-TW_INLINE F32 exponent(F32 x) { return _mm512_getexp_ps(x); }
-TW_INLINE F32 mantissa(F32 x) {
-  // Adding zero turns -0 into +0, whose mantissa is positive.
-  return _mm512_getmant_ps(x + 0.0F, _MM_MANT_NORM_p75_1p5, _MM_MANT_SIGN_nan);
-}
 
 }  // namespace tw::avx512

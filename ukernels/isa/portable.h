@@ -169,9 +169,6 @@ TW_INLINE bool any(I32 mask) {
   return (halves[0] | halves[1]) != 0;
 }
 
-// An ISA that defines TW_HAS_EXPONENT_OPERATIONS also has these, which accept denormals:
-//   scale(v, n)  v * 2^floor(n)
-//   exponent(x)  floor(log2(|x|)), which is infinite for zero and infinity
-//   mantissa(x)  x scaled by a power of two into [0.75, 1.5); 1 for zero and +inf; NaN below zero
+// An ISA that defines TW_HAS_SCALE also has scale(v, n), which is v * 2^floor(n) for any n.
 
 }  // namespace tw::portable
