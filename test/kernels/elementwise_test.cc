@@ -70,6 +70,8 @@ double ulp(double value) {
 // The largest error that a kernel may make. Most round correctly.
 double tolerance(tw_function function, double exact) {
   switch (function) {
+    case TW_SQRT:
+      return 0.75 * ulp(exact);
     case TW_POWER:
     case TW_LOG:
       return 4 * ulp(exact);
@@ -204,7 +206,7 @@ TEST_P(Elementwise, SpecialValues) {
   const tw_function function = kernel().function;
   const bool keeps_signed_zeros = function == TW_POWER || function == TW_TRUNCATE ||
                                   function == TW_NEGATE || function == TW_ABS ||
-                                  function == TW_TANH || function == TW_ERF;
+                                  function == TW_TANH || function == TW_ERF || function == TW_SQRT;
   for (const float y : kernel().arity > 1 ? x : Floats{0}) {
     for (const size_t copies : {size_t{1}, x.size()}) {
       const float z = x[pick(0, x.size() - 1)];

@@ -78,7 +78,18 @@ TW_INLINE F32 power(F32 x, F32 y) {
   return truncate(y) == y ? if_whole : if_fraction;
 }
 
-// Unlike sqrt, x^0.5 is +0 for -0, and +inf for -inf.
-TW_INLINE F32 power_one_half(F32 x) { return x == -kInfinity ? splat(kInfinity) : sqrt(x + 0.0F); }
+// Within 1 ulp, and exact for a perfect square.
+TW_INLINE F32 square_root(F32 x) {
+#ifdef TW_HAS_FAST_SQRT
+  return fast_sqrt(x);
+#else
+  return sqrt(x);
+#endif
+}
+
+// Unlike a square root, x^0.5 is +0 for -0, and +inf for -inf.
+TW_INLINE F32 power_one_half(F32 x) {
+  return x == -kInfinity ? splat(kInfinity) : square_root(x + 0.0F);
+}
 
 }  // namespace tw::TW_ISA

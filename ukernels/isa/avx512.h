@@ -137,6 +137,22 @@ TW_INLINE F32 truncate(F32 x) {
 }
 TW_INLINE bool any(I32 mask) { return _mm512_movepi32_mask(__m512i(mask)) != 0; }
 
+// One Newton step from an estimate of 1 / sqrt(x), whose 14 bits become 27. The instruction takes
+// over for lanes that are negative, not finite, or so small that the residual would underflow.
+#define TW_HAS_FAST_SQRT
+TW_INLINE F32 fast_sqrt(F32 x) {
+  const __mmask16 nonzero = _mm512_test_epi32_mask(__m512i(x), _mm512_set1_epi32(INT32_MAX));
+  const F32 reciprocal = _mm512_maskz_rsqrt14_ps(nonzero, x), estimate = x * reciprocal;
+  const F32 root = fma(fnma(estimate, estimate, x), reciprocal * 0.5F, estimate);
+  // Raising the exponent by one makes infinity and NaN negative integers.
+  const __mmask16 unusual =
+      _mm512_mask_cmplt_epi32_mask(nonzero, __m512i(U32(x) + (1 << 23)), __m512i(splat(0x1p-99F)));
+  if (unusual == 0) [[likely]] {
+    return root;
+  }
+  return _mm512_mask_sqrt_ps(root, unusual, now(x));
+}
+
 #define TW_HAS_SCALE
 TW_INLINE F32 scale(F32 v, F32 n) { return _mm512_scalef_ps(v, n); }
 

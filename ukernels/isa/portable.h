@@ -170,5 +170,6 @@ TW_INLINE bool any(I32 mask) {
 }
 
 // An ISA that defines TW_HAS_SCALE also has scale(v, n), which is v * 2^floor(n) for any n.
+// One that defines TW_HAS_FAST_SQRT has fast_sqrt(x), which is within 1 ulp.
 
 }  // namespace tw::portable
