@@ -74,7 +74,8 @@ TW_INLINE F32 power(F32 x, F32 y) {
   // A negative base keeps its sign under an odd exponent. Under a fraction, a finite one gives NaN.
   const F32 half = y * 0.5F;
   const F32 if_whole = truncate(half) == half ? magnitude : with_sign_of(magnitude, x);
-  const F32 if_fraction = (x < 0) & (a < kInfinity) ? splat(__builtin_nanf("")) : magnitude;
+  const I32 finite_and_negative = (x < 0) & (a < kInfinity);
+  const F32 if_fraction = finite_and_negative ? splat(__builtin_nanf("")) : magnitude;
   return truncate(y) == y ? if_whole : if_fraction;
 }
 
