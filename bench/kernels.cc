@@ -34,7 +34,7 @@ void measure(benchmark::State& state, const IgemmKernel& kernel) {
   float* out[kMaxTileRows] = {array(1)};
   for (size_t i = 1; i < rows; ++i) a[i] = a[i - 1] + depth, out[i] = out[i - 1] + columns;
   const IgemmArgs args = {rows, columns,  1,       depth, a,      {array(2), depth, 0}, nullptr,
-                          0,    array(3), nullptr, out,   {0, 6}, {0, 0, a[0], 0},      {}};
+                          0, nullptr, out, {.bias = array(3), .clamp = {0, 6}}, {0, 0, a[0], 0},      {}};
   time(state, 2.0 * rows * columns * depth, 4 * (rows * (depth + columns) + depth * columns),
        [&] { kernel.run(args); });
 }
@@ -85,10 +85,9 @@ void measure(benchmark::State& state, const NarrowKernel& kernel) {
                            .dst = array(1),
                            .count = 64,
                            .inner = {32, 256, 128},
-                           .clamp = {0, 100},
-                           .bias = reinterpret_cast<int32_t*>(array(2)),
-                           .scales = array(3)};
-  time(state, 0, args.count * args.inner.length * (kernel.makes_codes ? 5 : 6),
+                           .epilogue = {.scales = kernel.quantizes ? array(3) : nullptr, .clamp = {0, 100}},
+                           .integer_bias = reinterpret_cast<int32_t*>(array(2))};
+  time(state, 0, args.count * args.inner.length * (kernel.quantizes ? 5 : 6),
        [&] { kernel.run(args); });
 }
 
@@ -126,6 +125,10 @@ std::vector<ChannelVector> channel_vectors(size_t lanes) {
   return vectors;
 }
 
+Epilogue depthwise_epilogue(Type type) {
+  return {.scales = is_quantized(type) ? array(1) : nullptr, .bias = array(3), .clamp = {0, 6}};
+}
+
 void measure(benchmark::State& state, const DepthwiseKernel& kernel) {
   const size_t outputs = kernel.max_outputs, columns = (outputs - 1) * kernel.stride + kernel.taps;
   const float* x = array(0);
@@ -148,8 +151,7 @@ void measure(benchmark::State& state, const DepthwiseKernel& kernel) {
                               0,
                               array(2),
                               kPixel,
-                              {0, 6},
-                              {0, 0, array(1)}};
+depthwise_epilogue(kernel.type)};
   time(state, 6.0 * kernel.taps * outputs * kChannels, kPixel * (3 * columns + outputs),
        [&] { kernel.run(args); });
 }
@@ -160,8 +162,7 @@ void measure(benchmark::State& state, const SlideKernel& kernel) {
   const std::vector<ChannelVector> vectors = channel_vectors(kernel.lanes);
   SlideArgs args = {
       outputs,         2,       {}, 0, columns,  {x, x, x, x}, vectors.data(),   vectors.size(),
-      array(1),        nullptr, 0,  0, array(2), kPixel,       outputs * kPixel, {0, 6},
-      {0, 0, array(1)}};
+      array(1),        nullptr, 0,  0, array(2), kPixel,       outputs * kPixel, depthwise_epilogue(kernel.type)};
   for (size_t i = 0; i < 5; ++i) args.rows[i] = {x + i * columns * kChannels, kPixel};
   time(state, 36.0 * outputs * kChannels, kPixel * ((3 + kernel.stride) * columns + 2 * outputs),
        [&] { kernel.run(args); });
@@ -224,11 +225,11 @@ void measure(benchmark::State& state, const RunsKernel& kernel) {
   });
 }
 
-void measure(benchmark::State& state, const ZipKernel& kernel) {
+void measure(benchmark::State& state, const InterleaveKernel& kernel) {
   constexpr size_t kStream = 576;
   std::vector<size_t> offsets;
   for (size_t i = 0; i < kernel.ways; ++i) offsets.push_back(i * kStream);
-  const ZipArgs args = {array(0),
+  const InterleaveArgs args = {array(0),
                         array(1),
                         offsets.data(),
                         kernel.ways,

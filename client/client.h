@@ -27,6 +27,8 @@ struct Destroy {
   void operator()(tw_operator* op) const { tw_operator_destroy(op); }
   void operator()(tw_plan* plan) const { tw_plan_destroy(plan); }
   void operator()(tw_thread_pool* pool) const { tw_thread_pool_destroy(pool); }
+  void operator()(tw_graph* graph) const { tw_graph_destroy(graph); }
+  void operator()(tw_graph_plan* plan) const { tw_graph_plan_destroy(plan); }
 };
 
 using Operator = std::unique_ptr<tw_operator, Destroy>;
@@ -61,19 +63,14 @@ inline size_t element_count(const tw_layout& layout) {
   return count;
 }
 
-inline size_t element_bytes(tw_type type) {
-  constexpr size_t kBytes[] = {0, 4, 2, 1, 1, 4, 8};
-  return kBytes[type];
-}
-
 inline size_t dense_bytes(const tw_layout& layout) {
-  return element_count(layout) * element_bytes(layout.type);
+  return element_count(layout) * tw_element_bytes(layout.type);
 }
 
 class Plan {
  public:
-  Plan(const Operator& op, const tw_plan_desc& desc)
-      : plan_(create<tw_plan>(tw_plan_create, op.get(), &desc)) {
+  Plan(const Operator& op, const tw_plan_desc& desc, decltype(tw_plan_create) constructor = tw_plan_create)
+      : plan_(create<tw_plan>(constructor, op.get(), &desc)) {
     check(tw_plan_get_info(plan_.get(), &info_));
   }
 

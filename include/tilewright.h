@@ -5,6 +5,8 @@
  *   2. tw_plan_create fixes the tensors' layouts and chooses an algorithm.
  *   3. tw_plan_run computes.
  *
+ * A graph joins operators into a network, and is planned and run in the same way.
+ *
  * There is no init call. Any function may be called from any thread, and threads may share
  * operators and plans. A call that fails returns a status, sets tw_last_error() and writes
  * nothing. The library never prints or aborts. Every thread of a run computes in the caller's
@@ -38,7 +40,8 @@ typedef enum tw_status {
   TW_OK = 0,
   TW_INVALID_ARGUMENT = 1,
   TW_UNSUPPORTED = 2, /* well-formed, but past what this release implements */
-  TW_OUT_OF_MEMORY = 3
+  TW_OUT_OF_MEMORY = 3,
+  TW_CANCELLED = 4 /* only from tw_graph_run */
 } tw_status;
 
 /* The cause of this thread's last failure. Valid until its next one; never NULL. */
@@ -56,6 +59,9 @@ TW_API const char* tw_isa(void);
 
 typedef int32_t tw_type;
 enum { TW_TYPE_NONE = 0, TW_F32 = 1, TW_F16 = 2, TW_S8 = 3, TW_U8 = 4, TW_S32 = 5, TW_S64 = 6 };
+
+/* 0 for a value that is no type. */
+TW_API size_t tw_element_bytes(tw_type type);
 
 #define TW_MAX_RANK 8
 
@@ -93,6 +99,16 @@ typedef struct tw_window {
    * then be zero. */
   bool same_padding;
 } tw_window;
+
+/* Other frameworks' variations on a window, which may be combined. */
+typedef size_t tw_window_flags;
+enum {
+  TW_LARGER_HALF_FIRST = 1, /* of same_padding */
+  /* For pooling: (length + padding - extent) / stride rounds towards zero. An image that is smaller
+   * than the window then gives one window that is cut short, or an empty output. */
+  TW_ROUND_TOWARDS_ZERO = 2,
+  TW_COUNT_OVERHANG = 4 /* what that window lacks counts as padding, unless ceil_mode is set */
+};
 
 /* The types and scales of an operator with weights.
  *
@@ -137,7 +153,7 @@ enum { TW_OHWI = 0, TW_OIHW = 1 };
  * On ordinary data the error is at most 2e-5 of the largest output, or 2e-3 in halves. On any data,
  * an output's error is at most 1e-4 * (the sum of its |weights|) * (the largest |input| in its own
  * window), beside the rounding of the bias and of a half: a NaN, an infinity or a huge value
- * disturbs no other output. Weights that a person wrote, such as boxes, Sobel filters and shifts,
+ * disturbs no other output. That holds for up to 100,000 weights in each output channel. Weights that a person wrote, such as boxes, Sobel filters and shifts,
  * get a plain sum of products, which is exact wherever f32 holds every partial sum. */
 typedef struct tw_conv2d_desc {
   size_t size;
@@ -150,12 +166,13 @@ typedef struct tw_conv2d_desc {
   const void* bias; /* one for each output channel, or NULL */
   tw_clamp clamp;
   tw_arithmetic arithmetic;
+  tw_window_flags window_flags;
 } tw_conv2d_desc;
 
 /* clang-format off */
 #define TW_CONV2D_DESC_INIT \
   {sizeof(tw_conv2d_desc), TW_WINDOW_INIT, 0, 0, 1, NULL, TW_OHWI, NULL, TW_CLAMP_INIT, \
-   TW_ARITHMETIC_INIT}
+   TW_ARITHMETIC_INIT, 0}
 /* clang-format on */
 
 TW_API tw_status tw_conv2d_create(const tw_conv2d_desc* desc, tw_operator** op);
@@ -234,6 +251,7 @@ typedef struct tw_max_pool2d_desc {
   tw_indices indices;
   /* TW_S32, TW_S64 or the input's own float type. One too narrow for the indices is refused. */
   tw_type index_type;
+  tw_window_flags window_flags;
 } tw_max_pool2d_desc;
 
 /* The mean of each window, without dilation. Padding is real zero. */
@@ -241,13 +259,15 @@ typedef struct tw_average_pool2d_desc {
   size_t size;
   tw_pooling pooling;
   bool count_padding; /* in the divisor; what ceil_mode adds past the padding never counts */
+  tw_window_flags window_flags;
 } tw_average_pool2d_desc;
 
 /* clang-format off */
 #define TW_POOLING_INIT \
   {TW_WINDOW_INIT, false, false, TW_CLAMP_INIT, TW_QUANTIZATION_INIT, TW_QUANTIZATION_INIT}
-#define TW_MAX_POOL2D_DESC_INIT {sizeof(tw_max_pool2d_desc), TW_POOLING_INIT, TW_NO_INDICES, TW_S32}
-#define TW_AVERAGE_POOL2D_DESC_INIT {sizeof(tw_average_pool2d_desc), TW_POOLING_INIT, false}
+#define TW_MAX_POOL2D_DESC_INIT \
+  {sizeof(tw_max_pool2d_desc), TW_POOLING_INIT, TW_NO_INDICES, TW_S32, 0}
+#define TW_AVERAGE_POOL2D_DESC_INIT {sizeof(tw_average_pool2d_desc), TW_POOLING_INIT, false, 0}
 /* clang-format on */
 
 TW_API tw_status tw_max_pool2d_create(const tw_max_pool2d_desc* desc, tw_operator** op);
@@ -257,6 +277,9 @@ TW_API tw_status tw_average_pool2d_create(const tw_average_pool2d_desc* desc, tw
 
 typedef int32_t tw_reduction;
 enum { TW_REDUCE_SUM = 0, TW_REDUCE_MEAN = 1, TW_REDUCE_MIN = 2, TW_REDUCE_MAX = 3 };
+
+/* For tw_reduce_desc's flags. */
+enum { TW_MEAN_OF_NOTHING_IS_ZERO = 1 };
 
 /* Reduces a tensor over some of its axes. A sum's error is at most 2e-6 * (the sum of |x|) at any
  * length, unless a partial sum overflows f32. NaN propagates through min and max. Over an empty
@@ -269,12 +292,13 @@ typedef struct tw_reduce_desc {
   size_t axis_count;   /* 0 reduces nothing; TW_ALL_AXES reduces every axis, whatever the rank */
   bool keep_dims;
   tw_quantization input_quantization, output_quantization;
+  size_t flags;
 } tw_reduce_desc;
 
 /* clang-format off */
 #define TW_REDUCE_DESC_INIT \
   {sizeof(tw_reduce_desc), TW_REDUCE_SUM, NULL, 0, false, TW_QUANTIZATION_INIT, \
-   TW_QUANTIZATION_INIT}
+   TW_QUANTIZATION_INIT, 0}
 /* clang-format on */
 
 TW_API tw_status tw_reduce_create(const tw_reduce_desc* desc, tw_operator** op);
@@ -315,6 +339,28 @@ enum {
   TW_QUANTIZE = 29,  /* x / alpha, rounded to nearest with ties to even, + beta; NaN gives beta */
   TW_DEQUANTIZE = 30 /* (x - beta) * alpha */
 };
+
+/* As the enumerator is spelled, in lower case and without TW_. NULL past the last function. */
+TW_API const char* tw_function_name(tw_function function);
+
+/* Applies a function to each element. x is tw_plan_desc's input, y its right side and z its
+ * residual; they broadcast as in NumPy. The output may be an input of the same layout.
+ *
+ * Tensors are TW_F32 or TW_F16, and arithmetic is f32. TW_CAST and TW_DEQUANTIZE also take TW_S8 and
+ * TW_U8. TW_CAST and TW_QUANTIZE also give them, saturated; a cast truncates, and takes NaN to 0.
+ * Functions other than the arithmetic ones are within 4 ulp or 2e-7, whichever is larger. */
+typedef struct tw_elementwise_desc {
+  size_t size;
+  tw_function function;
+  float alpha, beta;
+  tw_type output_type; /* TW_TYPE_NONE is the type of x, or TW_F32 if that is quantized */
+} tw_elementwise_desc;
+
+/* clang-format off */
+#define TW_ELEMENTWISE_DESC_INIT {sizeof(tw_elementwise_desc), TW_CAST, 0, 0, TW_TYPE_NONE}
+/* clang-format on */
+
+TW_API tw_status tw_elementwise_create(const tw_elementwise_desc* desc, tw_operator** op);
 
 /* ---- Operators that only move elements ----
  * They take any type, keep it, and never look at the bits. */
@@ -505,7 +551,7 @@ typedef struct tw_plan_desc {
   bool warm_weights;
   /* A cap on tw_plan_info's weight_bytes. */
   size_t max_weight_bytes;
-  /* For a matrix multiply that was created without its right side. */
+  /* For a matrix multiply that was created without its right side, or a function of two inputs. */
   tw_layout right;
 } tw_plan_desc;
 
@@ -546,6 +592,10 @@ typedef struct tw_buffers {
 
 TW_API tw_status tw_plan_create(const tw_operator* op, const tw_plan_desc* desc, tw_plan** plan);
 
+/* The same, but the operator keeps the last eight of these plans, and gives one again for an equal
+ * descriptor in nanoseconds. Destroy the result as any other. */
+TW_API tw_status tw_plan_find(const tw_operator* op, const tw_plan_desc* desc, tw_plan** plan);
+
 TW_API tw_status tw_plan_get_info(const tw_plan* plan, tw_plan_info* info);
 
 /* Allocates nothing, and needs under 64 KiB of stack. The workspace holds at least tw_plan_info's
@@ -556,6 +606,155 @@ TW_API tw_status tw_plan_run(const tw_plan* plan, const tw_buffers* buffers, voi
 
 /* NULL is ignored. */
 TW_API void tw_plan_destroy(tw_plan* plan);
+
+/* ---- Graphs ----
+ * A graph is built once, and planned for any number of shapes. Planning infers every shape, fuses
+ * nodes, chooses layouts and lays the tensors between nodes out in one workspace. Transposes,
+ * reshapes, slices, splits and concatenations then move nothing, wherever strides can stand for them.
+ *
+ * Fusing keeps each operator's error bound, but may skip the rounding to f16 between two nodes.
+ *
+ * A call that adds to a graph must not overlap another call on that graph. Names are optional, and
+ * appear in messages. Negative axes count from the end. */
+
+typedef struct tw_graph tw_graph;
+
+/* A tensor of one graph. */
+typedef uint32_t tw_value;
+
+#define TW_MAX_VALUES 1000000
+
+TW_API tw_status tw_graph_create(tw_graph** graph);
+
+/* Its plans stay valid. NULL is ignored. */
+TW_API void tw_graph_destroy(tw_graph* graph);
+
+/* Inputs and outputs are numbered in the order of these calls. Any value may be an output. */
+TW_API tw_status tw_graph_add_input(tw_graph* graph, const char* name, tw_type type, tw_value* value);
+TW_API tw_status tw_graph_add_output(tw_graph* graph, tw_value value);
+
+/* Copies the data. */
+TW_API tw_status tw_graph_add_constant(tw_graph* graph, const tw_layout* layout, const void* data,
+                                       tw_value* value);
+
+typedef struct tw_node_desc {
+  size_t size;
+  const char* name;
+  const tw_operator* op; /* the graph keeps it alive; any number of nodes may share it */
+  /* The input, and then a matrix multiply's right side or a function's other inputs. For a residual,
+   * add a TW_ADD node, which is fused. */
+  const tw_value* inputs;
+  size_t input_count;
+  const char* algorithm; /* these two are as in tw_plan_desc */
+  size_t max_weight_bytes;
+} tw_node_desc;
+
+/* (x - mean) / sqrt(variance + epsilon) * scale + bias, along one axis. */
+typedef struct tw_batch_norm_desc {
+  size_t size;
+  size_t channels;
+  const float *mean, *variance;
+  const float *scale, *bias; /* either may be NULL */
+  float epsilon;
+  int32_t axis; /* from the end: -1 for NHWC, and -3 for NCHW */
+} tw_batch_norm_desc;
+
+/* clang-format off */
+#define TW_NODE_DESC_INIT {sizeof(tw_node_desc), NULL, NULL, NULL, 0, NULL, SIZE_MAX}
+#define TW_BATCH_NORM_DESC_INIT {sizeof(tw_batch_norm_desc), 0, NULL, NULL, NULL, NULL, 1e-5f, -1}
+/* clang-format on */
+
+/* Gives one value, or two consecutive ones for max pooling with indices. */
+TW_API tw_status tw_graph_add_node(tw_graph* graph, const tw_node_desc* desc, tw_value* outputs);
+
+TW_API tw_status tw_graph_add_batch_norm(tw_graph* graph, const char* name, tw_value input,
+                                         const tw_batch_norm_desc* desc, tw_value* output);
+
+/* A new dimension is a length, the length of one of the input's, or the one that is left over. */
+#define TW_INPUT_DIM(axis) (-2 - (axis))
+#define TW_INFERRED_DIM (-1)
+TW_API tw_status tw_graph_add_reshape(tw_graph* graph, const char* name, tw_value input,
+                                      const int64_t* dims, size_t rank, tw_value* output);
+
+/* start:stop:step along an axis, as in Python, with a positive step. */
+TW_API tw_status tw_graph_add_slice(tw_graph* graph, const char* name, tw_value input, int32_t axis,
+                                    int64_t start, int64_t stop, int64_t step, tw_value* output);
+
+/* Gives `count` values. With NULL lengths they are equal, rounded up, and the last take the rest. */
+TW_API tw_status tw_graph_add_split(tw_graph* graph, const char* name, tw_value input, int32_t axis,
+                                    const size_t* lengths, size_t count, tw_value* outputs);
+
+/* An empty input may have any shape. */
+TW_API tw_status tw_graph_add_concat(tw_graph* graph, const char* name, const tw_value* inputs,
+                                     size_t count, int32_t axis, tw_value* output);
+
+typedef struct tw_graph_plan tw_graph_plan;
+
+typedef struct tw_graph_plan_desc {
+  size_t size;
+  const tw_layout* inputs;
+  size_t input_count;
+  size_t max_threads; /* as in tw_plan_desc */
+} tw_graph_plan_desc;
+
+/* Pointers in these two are valid as long as the plan. */
+typedef struct tw_graph_plan_info {
+  size_t size;
+  const tw_layout* outputs; /* dense */
+  size_t output_count;
+  size_t workspace_bytes;
+  size_t threads;
+  size_t step_count;
+} tw_graph_plan_info;
+
+/* What is left of some nodes after fusing. The fields are those of tw_plan_info. */
+typedef struct tw_step_info {
+  size_t size;
+  const char* name; /* of its nodes, with " + " between them */
+  const char* algorithm;
+  const char* kernel;
+  size_t threads;
+  size_t weight_bytes;
+  double multiply_adds;
+} tw_step_info;
+
+/* The buffers, workspace and executor are as for tw_plan_run. No output may overlap an input. */
+typedef struct tw_graph_run_desc {
+  size_t size;
+  const void* const* inputs;
+  size_t input_count;
+  void* const* outputs;
+  size_t output_count;
+  void* workspace;
+  size_t workspace_bytes;
+  const tw_executor* executor;
+  /* Optional. It is called before each step, on any one of the run's threads. If it returns true the
+   * run ends with TW_CANCELLED, and its outputs hold nothing of use. */
+  bool (*cancelled)(void* cancel_context);
+  void* cancel_context;
+} tw_graph_run_desc;
+
+/* clang-format off */
+#define TW_GRAPH_PLAN_DESC_INIT {sizeof(tw_graph_plan_desc), NULL, 0, 1}
+#define TW_GRAPH_PLAN_INFO_INIT {sizeof(tw_graph_plan_info), NULL, 0, 0, 0, 0}
+#define TW_STEP_INFO_INIT {sizeof(tw_step_info), NULL, NULL, NULL, 0, 0, 0}
+#define TW_GRAPH_RUN_DESC_INIT \
+  {sizeof(tw_graph_run_desc), NULL, 0, NULL, 0, NULL, 0, NULL, NULL, NULL}
+/* clang-format on */
+
+/* The graph keeps its last eight plans, and gives one again for an equal descriptor. So a caller whose
+ * shapes change may ask before every run. */
+TW_API tw_status tw_graph_plan_create(const tw_graph* graph, const tw_graph_plan_desc* desc,
+                                      tw_graph_plan** plan);
+
+TW_API tw_status tw_graph_plan_get_info(const tw_graph_plan* plan, tw_graph_plan_info* info);
+TW_API tw_status tw_graph_plan_get_step(const tw_graph_plan* plan, size_t index, tw_step_info* info);
+
+/* Allocates nothing, and enters the executor once. */
+TW_API tw_status tw_graph_run(const tw_graph_plan* plan, const tw_graph_run_desc* desc);
+
+/* NULL is ignored. */
+TW_API void tw_graph_plan_destroy(tw_graph_plan* plan);
 
 #ifdef __cplusplus
 }

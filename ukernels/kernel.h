@@ -18,10 +18,11 @@ enum class Isa : uint8_t {
   neondot,
 };
 
-enum class Type : uint8_t { f32, f16, s8, u8, s16, s32 };
+// The API's types have the values of their tw_type.
+enum class Type : uint8_t { none, f32, f16, s8, u8, s32, s64, s16 };
 
 // The bits of an IEEE binary16 value.
-enum class Half : uint16_t {};
+enum class F16 : uint16_t {};
 
 struct KernelInfo {
   const char* name;
@@ -43,5 +44,17 @@ struct Clamp {
 
 inline constexpr float kInfinity = __builtin_inff();
 inline constexpr Clamp kNoClamp = {-kInfinity, kInfinity};
+
+// What becomes of a sum before it is stored. The arrays have a value for each channel, and are read
+// in whole vectors. Each kernel takes the residual in its own way.
+//
+//   floats:  clamp(sum * scales + bias + residual), where scales come only with a bias
+//   int8:    round(clamp((sum + bias) * scales)) + zero_point
+struct Epilogue {
+  const float* scales = nullptr;
+  const float* bias = nullptr;
+  Clamp clamp = kNoClamp;
+  float zero_point = 0;
+};
 
 }  // namespace tw

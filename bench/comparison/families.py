@@ -80,7 +80,7 @@ def log_uniform(rng: Random, low: int, high: int) -> int:
 
 
 def draw_channels(rng: Random, high: int = 512) -> int:
-    """Half are multiples of 16, as in most networks; the rest fall anywhere."""
+    """F16 are multiples of 16, as in most networks; the rest fall anywhere."""
     channels = log_uniform(rng, 8, high)
     return rng.choice([channels, math.ceil(channels / 16) * 16])
 

@@ -25,12 +25,12 @@ client::Bytes random_floats(size_t count, float scale, float least = -INFINITY) 
   return bytes;
 }
 
-bool is_code(tw_type type) { return type == TW_S8 || type == TW_U8; }
+bool is_quantized(tw_type type) { return type == TW_S8 || type == TW_U8; }
 
 client::Bytes random_values(tw_type type, size_t count, float scale, float least = -INFINITY) {
-  client::Bytes floats = random_floats(count, is_code(type) ? 30 : scale, least);
+  client::Bytes floats = random_floats(count, is_quantized(type) ? 30 : scale, least);
   if (type == TW_F32) return floats;
-  client::Bytes bytes(count * client::element_bytes(type));
+  client::Bytes bytes(count * tw_element_bytes(type));
   for (size_t i = 0; i < count; ++i) {
     const float value = floats.data<float>()[i];
     if (type == TW_F16) {
@@ -55,7 +55,7 @@ double value_at(const client::Bytes& bytes, tw_type type, size_t i) {
 
 tw_type weight_type(const Layer& layer) {
   return layer.weight_type != TW_TYPE_NONE ? layer.weight_type
-         : is_code(layer.type)             ? TW_S8
+         : is_quantized(layer.type)             ? TW_S8
                                            : layer.type;
 }
 
@@ -174,7 +174,7 @@ double Workload::difference_from_direct(const tw_executor* executor) const {
   direct.run(buffers, workspace.data());
   run(executor);
   const tw_type type = info().output.type;
-  if (is_code(type))
+  if (is_quantized(type))
     return std::memcmp(output_.data(), expected.data(), output_.size()) != 0 ? 1 : 0;
   double difference = 0, largest = 1e-30;
   for (size_t i = 0; i < client::element_count(info().output); ++i) {

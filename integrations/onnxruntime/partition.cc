@@ -54,7 +54,7 @@ Partition::Partition(const OrtGraph* nodes, Ort::ConstNode fused, Resources& res
     for (const Value* input : layer.inputs) {
       if (!input->data || !numbers.try_emplace(input->name, next).second) continue;
       ++next;
-      client::Bytes data(input->count() * client::element_bytes(input->type));
+      client::Bytes data(input->count() * tw_element_bytes(input->type));
       if (data.size() != 0) std::memcpy(data.data(), input->data(), data.size());
       constants_.push_back(
           {input->type, {input->shape->begin(), input->shape->end()}, std::move(data)});

@@ -150,7 +150,7 @@ size_t Program::root(size_t buffer) const {
 
 tw_layout Program::layout(const View& view) const {
   tw_layout result = client::dense(view.type, view.shape);
-  const size_t pitch = buffers_[root(view.buffer)].columns * client::element_bytes(view.type);
+  const size_t pitch = buffers_[root(view.buffer)].columns * tw_element_bytes(view.type);
   for (size_t axis = 0; axis < view.row_steps.size(); ++axis)
     result.strides[axis] = view.row_steps[axis] * pitch;
   if (view.groups != 0) {
@@ -225,7 +225,7 @@ void Program::place_buffers() {
   }
   const auto end = [](const Buffer* buffer) {
     constexpr size_t kAlignment = 64;
-    const size_t bytes = buffer->rows * buffer->columns * client::element_bytes(buffer->type);
+    const size_t bytes = buffer->rows * buffer->columns * tw_element_bytes(buffer->type);
     return buffer->offset + (bytes + kAlignment - 1) / kAlignment * kAlignment;
   };
   std::vector<const Buffer*> live;  // by offset
@@ -253,7 +253,7 @@ void Program::finish() {
       for (; buffer->parent; buffer = &buffers_[*buffer->parent]) column += buffer->parent_column;
       step.addresses[operand] = {buffer->external,
                                  buffer->offset + (view.row * buffer->columns + column) *
-                                                      client::element_bytes(view.type)};
+                                                      tw_element_bytes(view.type)};
     }
   }
 }

@@ -12,12 +12,12 @@ namespace {
 
 using namespace nb::literals;
 
-constexpr nb::dlpack::dtype kHalf = {static_cast<uint8_t>(nb::dlpack::dtype_code::Float), 16, 1};
+constexpr nb::dlpack::dtype kF16 = {static_cast<uint8_t>(nb::dlpack::dtype_code::Float), 16, 1};
 
 // Indexed by tw_type.
 constexpr nb::dlpack::dtype kDtypes[] = {{},
                                          nb::dtype<float>(),
-                                         kHalf,
+                                         kF16,
                                          nb::dtype<int8_t>(),
                                          nb::dtype<uint8_t>(),
                                          nb::dtype<int32_t>(),
@@ -210,7 +210,7 @@ nb::object real_numbers(nb::handle object, const char* name) {
 nb::object allocate(const tw_layout& layout, nb::dlpack::dtype dtype, void*& data) {
   if (!numpy_has(dtype))
     value_error("the result has dtype {}, which NumPy lacks: pass `out`", dtype_name(dtype));
-  const size_t element = client::element_bytes(layout.type);
+  const size_t element = tw_element_bytes(layout.type);
   int64_t strides[TW_MAX_RANK];
   for (size_t i = 0; i < layout.rank; ++i)
     strides[i] = static_cast<int64_t>(layout.strides[i] / element);

@@ -8,15 +8,15 @@ namespace {
 using namespace nb::literals;
 
 template <auto Constructor, int kVariant = 0>
-struct Mover : Operator {
-  explicit Mover(const auto& desc) : Operator(client::create(Constructor, &desc)) {
+struct LayoutOperator : Operator {
+  explicit LayoutOperator(const auto& desc) : Operator(client::create(Constructor, &desc)) {
     moves_only = true;
   }
 };
 
 template <auto Constructor>
 void bind_blocks(nb::module_& module, const char* name, const char* help) {
-  using Class = Mover<Constructor>;
+  using Class = LayoutOperator<Constructor>;
   nb::class_<Class, Operator>(module, name, help)
       .def(
           "__init__",
@@ -41,7 +41,7 @@ void bind_packing(nb::module_& module, const char* pack, const char* unpack, con
     return tw_packing{kSide,     to_size(n0, kWidth), to_size(k0, "k0"), to_size(h0, kGroups),
                       transpose, interleave,          source_transposed};
   };
-  using Pack = Mover<tw_pack_create, kSide>;
+  using Pack = LayoutOperator<tw_pack_create, kSide>;
   nb::class_<Pack, Operator>(module, pack, help)
       .def(
           "__init__",
@@ -55,7 +55,7 @@ void bind_packing(nb::module_& module, const char* pack, const char* unpack, con
           nb::arg(kWidth), "k0"_a, nb::arg(kGroups), nb::kw_only(), "transpose"_a = false,
           "interleave"_a = false, "source_transposed"_a = false, "row_alignment"_a = 1);
 
-  using Unpack = Mover<tw_unpack_create, kSide>;
+  using Unpack = LayoutOperator<tw_unpack_create, kSide>;
   nb::class_<Unpack, Operator>(module, unpack,
                                "The inverse of the packing, for matrices of `shape`.")
       .def(
@@ -75,7 +75,7 @@ void bind_packing(nb::module_& module, const char* pack, const char* unpack, con
 }  // namespace
 
 void bind_layouts(nb::module_& module) {
-  using Transpose = Mover<tw_transpose_create>;
+  using Transpose = LayoutOperator<tw_transpose_create>;
   nb::class_<Transpose, Operator>(module, "Transpose",
                                   "Axis i of the output is axis perm[i] of the input.")
       .def(

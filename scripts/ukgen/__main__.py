@@ -11,7 +11,7 @@ from . import shuffle, winograd
 from .manifest import Kernel, read_isas, read_kernels
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-ELEMENTS = {"f32": "float", "f16": "Half", "s8": "int8_t", "u8": "uint8_t"}
+ELEMENTS = {"f32": "float", "f16": "F16", "s8": "int8_t", "u8": "uint8_t"}
 ELEMENTS |= {"s16": "int16_t", "s32": "int32_t"}
 
 

@@ -51,7 +51,7 @@ def third_places(lanes: int, run: int, block: int, stream: int) -> list[tuple[in
     return places
 
 
-def unzip_three(
+def deinterleave_three(
     vectors: list[str], lanes: int, run: int = 1, block: int | None = None
 ) -> list[str]:
     streams = []
@@ -62,7 +62,7 @@ def unzip_three(
     return streams
 
 
-def zip_three(streams: list[str], lanes: int, run: int, block: int) -> list[str]:
+def interleave_three(streams: list[str], lanes: int, run: int, block: int) -> list[str]:
     """The compiler computes each stream's permute once, though the text repeats it."""
     spread = []
     owners: dict[tuple[int, int], int] = {}

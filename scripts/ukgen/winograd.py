@@ -46,21 +46,21 @@ def powers(length: int, count: int) -> Matrix:
     return [[p**k for k in range(count)] for p in finite_points(length)] + [infinity]
 
 
-def transform(stage: str, length: int, taps: int, textbook: bool = False) -> Matrix:
-    """Bt, G or At, for the stage "input", "weights" or "output".
+def matrix_of(transform: str, length: int, taps: int, textbook: bool = False) -> Matrix:
+    """Bt, G or At, for the transform "input", "weights" or "output".
 
     Lagrange's denominators go into G, where they cost nothing at run time. The textbook form,
     which the standalone operators promise, has them in Bt.
     """
     points = finite_points(length)
     others = [[q for q in points if q != p] for p in points]
-    if stage == "output":
+    if transform == "output":
         return [list(row) for row in zip(*powers(length, length - taps + 1), strict=True)]
-    if stage == "input":
+    if transform == "input":
         matrix = [[*polynomial(roots), Fraction(0)] for roots in others] + [polynomial(points)]
     else:
         matrix = powers(length, taps)
-    if textbook == (stage == "input"):
+    if textbook == (transform == "input"):
         for i, (p, roots) in enumerate(zip(points, others, strict=True)):
             matrix[i] = [c / math.prod(p - q for q in roots) for c in matrix[i]]
     return matrix
@@ -68,7 +68,7 @@ def transform(stage: str, length: int, taps: int, textbook: bool = False) -> Mat
 
 def amplification(length: int, taps: int) -> float:
     """How much larger rounding errors are than in a direct sum: RMS, at the worst output."""
-    bt, g, at = (transform(stage, length, taps) for stage in ("input", "weights", "output"))
+    bt, g, at = (matrix_of(transform, length, taps) for transform in ("input", "weights", "output"))
     sizes = [math.hypot(*b) * math.hypot(*w) for b, w in zip(bt, g, strict=True)]
     errors = [math.hypot(*(a * size for a, size in zip(row, sizes, strict=True))) for row in at]
     return max(errors) / math.sqrt(taps)
@@ -158,9 +158,9 @@ def interpolate(matrix: Matrix) -> list[Step]:
     return steps
 
 
-def program(stage: str, matrix: Matrix) -> list[Step]:
+def program(transform: str, matrix: Matrix) -> list[Step]:
     """Code for y = matrix x, over vectors named x<k> and y<i>. Outputs come in order."""
-    return interpolate(matrix) if stage == "output" else evaluate(matrix)
+    return interpolate(matrix) if transform == "output" else evaluate(matrix)
 
 
 def operations(steps: list[Step]) -> int:

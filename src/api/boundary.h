@@ -12,16 +12,22 @@
 #include "src/operators/operator.h"
 #include "src/runtime/error.h"
 #include "src/runtime/float_mode.h"
+#include "src/runtime/plan_cache.h"
 #include "tilewright.h"
+
+namespace tw {
+class OperatorPlan;
+}  // namespace tw
 
 struct tw_operator {
   std::shared_ptr<const tw::Operator> op;
+  tw::PlanCache<tw::OperatorPlan> plans;  // for tw_plan_find
 };
 
 namespace tw {
 
 template <class Body>
-tw_status guard(Body body) noexcept {
+tw_status to_status(Body body) noexcept {
   try {
     body();
     return TW_OK;
@@ -36,9 +42,9 @@ tw_status guard(Body body) noexcept {
 // For calls that prepare weights and plans. Later runs share those, so they must not depend on the
 // floating-point mode of whichever thread came first.
 template <class Body>
-tw_status guard_in_default_mode(Body body) noexcept {
+tw_status to_status_in_default_mode(Body body) noexcept {
   const ScopedFloatMode mode(FE_DFL_ENV);
-  return guard(body);
+  return to_status(body);
 }
 
 // The bytes of a caller's struct that this release knows.

@@ -28,6 +28,7 @@ TW_FIRST_ENDED_WITH(tw_matmul_desc, clamp);
 TW_FIRST_ENDED_WITH(tw_max_pool2d_desc, index_type);
 TW_FIRST_ENDED_WITH(tw_average_pool2d_desc, count_padding);
 TW_FIRST_ENDED_WITH(tw_reduce_desc, output_quantization);
+TW_FIRST_ENDED_WITH(tw_elementwise_desc, output_type);
 TW_FIRST_ENDED_WITH(tw_transpose_desc, rank);
 TW_FIRST_ENDED_WITH(tw_depth_to_space_desc, output_layout);
 TW_FIRST_ENDED_WITH(tw_pack_desc, row_alignment);
@@ -37,5 +38,11 @@ TW_FIRST_ENDED_WITH(tw_winograd_output_desc, bias_count);
 TW_FIRST_ENDED_WITH(tw_plan_desc, max_weight_bytes);
 TW_FIRST_ENDED_WITH(tw_plan_info, multiply_adds);
 TW_FIRST_ENDED_WITH(tw_buffers, indices);
+TW_FIRST_ENDED_WITH(tw_node_desc, max_weight_bytes);
+TW_FIRST_ENDED_WITH(tw_batch_norm_desc, axis);
+TW_FIRST_ENDED_WITH(tw_graph_plan_desc, max_threads);
+TW_FIRST_ENDED_WITH(tw_graph_plan_info, step_count);
+TW_FIRST_ENDED_WITH(tw_step_info, multiply_adds);
+TW_FIRST_ENDED_WITH(tw_graph_run_desc, cancel_context);
 
 }  // namespace tw

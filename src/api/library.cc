@@ -3,8 +3,9 @@
 
 #include "src/api/boundary.h"
 #include "src/dispatch/machine.h"
+#include "src/operators/types.h"
 #include "src/runtime/cpu_count.h"
-#include "src/runtime/thread_pool.h"
+#include "src/schedule/thread_pool.h"
 
 struct tw_thread_pool : tw::ThreadPool {
   using ThreadPool::ThreadPool;
@@ -16,18 +17,20 @@ const char* tw_version() { return TILEWRIGHT_VERSION; }
 
 const char* tw_isa() {
   const char* name = nullptr;
-  tw::guard([&] { name = tw::isa_name(tw::machine().best_isa()); });
+  tw::to_status([&] { name = tw::isa_name(tw::machine().best_isa()); });
   return name;
 }
 
+size_t tw_element_bytes(tw_type type) { return tw::element_bytes(type); }
+
 size_t tw_default_threads() {
   size_t threads = 1;
-  tw::guard([&] { threads = tw::default_threads(); });
+  tw::to_status([&] { threads = tw::default_threads(); });
   return threads;
 }
 
 tw_status tw_thread_pool_create(size_t threads, tw_thread_pool** pool) {
-  return tw::guard([&] {
+  return tw::to_status([&] {
     tw::non_null(pool, "pool");
     *pool = new tw_thread_pool(threads);
   });
@@ -35,7 +38,7 @@ tw_status tw_thread_pool_create(size_t threads, tw_thread_pool** pool) {
 
 tw_status tw_thread_pool_borrow(pthreadpool* threads, size_t thread_count,
                                 tw_pthreadpool_parallelize_1d parallelize, tw_thread_pool** pool) {
-  return tw::guard([&] {
+  return tw::to_status([&] {
     tw::non_null(pool, "pool");
     if (thread_count == 0) tw::invalid("thread_count is 0: it must be at least 1");
     *pool = new tw_thread_pool({.pool = tw::non_null(threads, "threads"),

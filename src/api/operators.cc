@@ -7,10 +7,10 @@ namespace {
 
 template <class Make>
 tw_status create_operator(tw_operator** op, Make make) {
-  return tw::guard_in_default_mode([&] {
+  return tw::to_status_in_default_mode([&] {
     tw::non_null(op, "op");
     tw::machine();  // reports a bad TILEWRIGHT_MAX_ISA
-    *op = new tw_operator{make()};
+    *op = new tw_operator{.op = make(), .plans = {}};
   });
 }
 
@@ -42,6 +42,17 @@ tw_status tw_average_pool2d_create(const tw_average_pool2d_desc* desc, tw_operat
 }
 
 tw_status tw_reduce_create(const tw_reduce_desc* desc, tw_operator** op) {
+  return create_from(desc, op);
+}
+
+const char* tw_function_name(tw_function function) {
+  for (const tw::ElementwiseKernel* kernel : tw::kernel_table<tw::ElementwiseKernel>()) {
+    if (kernel->function == function) return kernel->function_name;
+  }
+  return nullptr;
+}
+
+tw_status tw_elementwise_create(const tw_elementwise_desc* desc, tw_operator** op) {
   return create_from(desc, op);
 }
 
@@ -79,9 +90,9 @@ tw_status tw_winograd_weights_create(tw_operator** op) {
 }
 
 void tw_winograd_matrices(float* bt, float* at, float* g) {
-  if (bt != nullptr) tw::copy_winograd_matrix(tw::Stage::input, bt);
-  if (at != nullptr) tw::copy_winograd_matrix(tw::Stage::output, at);
-  if (g != nullptr) tw::copy_winograd_matrix(tw::Stage::weights, g);
+  if (bt != nullptr) tw::copy_winograd_matrix(tw::Transform::input, bt);
+  if (at != nullptr) tw::copy_winograd_matrix(tw::Transform::output, at);
+  if (g != nullptr) tw::copy_winograd_matrix(tw::Transform::weights, g);
 }
 
 void tw_operator_destroy(tw_operator* op) { delete op; }

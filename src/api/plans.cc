@@ -1,154 +1,157 @@
-// Entry points that create and run plans, and the checks of their buffers.
-#include "src/api/boundary.h"
-#include "src/operators/tensor.h"
+// Entry points that plan and run one operator.
+#include <cstring>
 
+#include "src/api/boundary.h"
+#include "src/api/buffer_check.h"
+#include "src/operators/elementwise/elementwise.h"
+#include "src/schedule/schedule.h"
+
+namespace tw {
 namespace {
 
-// A tensor's layout, with the facts that each run checks worked out once.
-struct Operand {
-  Operand(const char* tensor_name, const tw_layout* tensor_layout)
-      : name(tensor_name), layout(tensor_layout) {
-    if (layout == nullptr) return;
-    bytes = tw::span_bytes(*layout);
-    alignment = tw::element_bytes(layout->type);
+// Checks a descriptor's layouts against the operator, and fills in their strides.
+Tensors resolve_tensors(const Operator& op, const tw_plan_desc& desc) {
+  Tensors tensors = {.inputs = {resolve(desc.input, "input"), {}, {}}, .outputs = {}};
+  if ((desc.right.type != TW_TYPE_NONE) != (op.arity() > kRight)) {
+    invalid(op.arity() > kRight ? "right has no type: this operator was created without a right side, and needs its layout"
+                                : "right is set, but this operator takes none");
   }
+  if (op.arity() > kRight) tensors.inputs[kRight] = resolve(desc.right, "right");
+  if (op.arity() > kResidual) tensors.inputs[kResidual] = resolve(desc.residual, "residual");
 
-  void check(const void* data) const {
-    if (layout == nullptr) tw::invalid("%s is set, but this plan takes none", name);
-    if (bytes != 0) tw::non_null(data, name);
-    if ((reinterpret_cast<uintptr_t>(data) & (alignment - 1)) != 0) {
-      tw::invalid("%s is not aligned to its %zu-byte elements", name, alignment);
+  tensors.outputs = op.infer(std::span(tensors.inputs).first(op.arity()));
+  for (size_t i = 0; i < tensors.outputs.size(); ++i) {
+    tw_layout &inferred = tensors.outputs[i], given = i == kOutput ? desc.output : desc.indices;
+    for (size_t axis = 0; axis < inferred.rank; ++axis) {
+      if (given.strides[axis] == 0) given.strides[axis] = inferred.strides[axis];
     }
+    inferred = resolve(given, i == kOutput ? "output" : "indices", inferred.type, dims_of(inferred));
   }
-
-  const char* name;
-  const tw_layout* layout;
-  size_t bytes = 0, alignment = 1;
-};
-
-bool ranges_meet(const void* a, size_t a_bytes, const void* b, size_t b_bytes) {
-  const uintptr_t distance = reinterpret_cast<uintptr_t>(b) - reinterpret_cast<uintptr_t>(a);
-  return a_bytes != 0 && b_bytes != 0 && (distance < a_bytes || -distance < b_bytes);
-}
-
-void check_apart(const Operand& a, const void* a_data, const Operand& b, const void* b_data) {
-  if (ranges_meet(a_data, a.bytes, b_data, b.bytes) &&
-      tw::overlap(*a.layout, a_data, *b.layout, b_data)) {
-    tw::invalid("%s and %s overlap, or interleave other than as slices of one tensor", a.name,
-                b.name);
-  }
-}
-
-bool same_strides(const tw_layout& a, const tw_layout& b) {
-  for (size_t i = 0; i < a.rank; ++i) {
-    if (a.dims[i] > 1 && a.strides[i] != b.strides[i]) return false;
-  }
-  return true;
-}
-
-size_t usable_threads(const tw::Plan& plan, const tw_executor* executor) {
-  if (executor == nullptr) return 1;
-  const bool awake = executor->awake != nullptr && executor->awake(executor->context);
-  return std::min(awake ? plan.threads : plan.threads_worth_waking, executor->concurrency);
+  if (op.takes_residual())
+    tensors.inputs[kResidual] = resolve(desc.residual, "residual", tensors.output().type, dims_of(tensors.output()));
+  return tensors;
 }
 
 }  // namespace
 
-struct tw_plan {
-  tw_plan(std::shared_ptr<const tw::Operator> source, const tw_plan_desc& desc)
-      : op(std::move(source)), plan(op->plan(desc)) {}
+class OperatorPlan {
+ public:
+  OperatorPlan(std::shared_ptr<const Operator> op, const tw_plan_desc& desc)
+      : op_(std::move(op)),
+        elementwise_(dynamic_cast<const Elementwise*>(op_.get()) != nullptr),
+        tensors_(resolve_tensors(*op_, desc)),
+        schedule_(desc.max_threads, 0) {
+    info_.output = output_.layout(), info_.indices = indices_.layout();
+    // An empty output is never computed, however long its other dimensions are.
+    if (element_count(tensors_.output()) == 0) return;
+    const PlanOptions options = {.algorithm = desc.algorithm != nullptr ? desc.algorithm : "auto",
+                                 .warm_weights = desc.warm_weights,
+                                 .max_weight_bytes = desc.max_weight_bytes};
+    using enum Address::Base;
+    schedule_.add("", op_->stages(tensors_, options), {{input, kInput}, {input, kRight}, {input, kResidual}},
+                  {{output, kOutput}, {output, kIndices}});
+    const PlanFacts& facts = schedule_.steps()[0].plan->facts;
+    info_.workspace_bytes = schedule_.workspace_bytes();
+    info_.threads = schedule_.threads();
+    info_.algorithm = facts.algorithm.c_str(), info_.kernel = facts.kernel;
+    info_.weight_bytes = facts.weight_bytes, info_.multiply_adds = facts.multiply_adds;
+  }
 
-  void check(const tw_buffers& buffers, const void* workspace, size_t given_bytes) const {
-    if (given_bytes < workspace_bytes) {
-      tw::invalid("workspace_bytes is %zu: the plan needs %zu", given_bytes, workspace_bytes);
-    }
-    if (workspace_bytes != 0) tw::non_null(workspace, "workspace");
-    const auto check_operand = [&](const Operand& operand, const void* data) {
-      operand.check(data);
-      if (ranges_meet(workspace, workspace_bytes, data, operand.bytes)) {
-        tw::invalid("%s and the workspace overlap", operand.name);
-      }
+  const tw_plan_info& info() const { return info_; }
+
+  void run(const tw_buffers& buffers, void* workspace, size_t workspace_bytes, const tw_executor* executor) const {
+    check(buffers, {workspace, workspace_bytes, info_.workspace_bytes});
+    const void* inputs[] = {buffers.input, buffers.right, buffers.residual};
+    void* outputs[] = {buffers.output, buffers.indices};
+    schedule_.run({inputs, outputs, workspace}, executor);
+  }
+
+ private:
+  void check(const tw_buffers& buffers, const Workspace& workspace) const {
+    const auto check_input = [&](const BufferCheck& input, const void* data, bool may_be_output) {
+      input.check(data, workspace);
+      input.check_apart(data, output_, buffers.output, may_be_output);
     };
-    check_operand(input, buffers.input);
-    check_operand(output, buffers.output);
-    check_apart(input, buffers.input, output, buffers.output);
-    if (buffers.indices != nullptr || indices.layout != nullptr) {
-      check_operand(indices, buffers.indices);
-      check_apart(input, buffers.input, indices, buffers.indices);
-      check_apart(output, buffers.output, indices, buffers.indices);
-    }
-    if (buffers.right != nullptr || right.layout != nullptr) {
-      check_operand(right, buffers.right);
-      check_apart(right, buffers.right, output, buffers.output);
-    }
-    if (buffers.residual != nullptr) {
-      check_operand(residual, buffers.residual);
-      if (buffers.residual != buffers.output || !same_strides(*residual.layout, *output.layout)) {
-        check_apart(residual, buffers.residual, output, buffers.output);
-      }
+    output_.check(buffers.output, workspace);
+    check_input(input_, buffers.input, elementwise_);
+    if (buffers.right != nullptr || right_.is_taken()) check_input(right_, buffers.right, elementwise_);
+    if (buffers.residual != nullptr || (elementwise_ && residual_.is_taken())) check_input(residual_, buffers.residual, true);
+    if (buffers.indices != nullptr || indices_.is_taken()) {
+      indices_.check(buffers.indices, workspace);
+      input_.check_apart(buffers.input, indices_, buffers.indices);
+      output_.check_apart(buffers.output, indices_, buffers.indices);
     }
   }
 
-  std::shared_ptr<const tw::Operator> op;
-  std::unique_ptr<const tw::Plan> plan;
-  Operand input{"buffers.input", &plan->tensors.input};
-  Operand output{"buffers.output", &plan->tensors.output};
-  Operand residual{"buffers.residual", plan->tensors.residual ? &*plan->tensors.residual : nullptr};
-  Operand indices{"buffers.indices", plan->tensors.indices ? &*plan->tensors.indices : nullptr};
-  Operand right{"buffers.right", plan->tensors.right ? &*plan->tensors.right : nullptr};
-  // An empty output is never computed, however long its other dimensions are.
-  size_t workspace_bytes =
-      output.bytes == 0
-          ? 0
-          : tw::Workers::workspace_bytes(plan->threads, plan->shared_bytes, plan->scratch_bytes);
+  std::shared_ptr<const Operator> op_;
+  bool elementwise_;
+  Tensors tensors_;
+  Schedule schedule_;
+  BufferCheck input_{"buffers.input", tensors_.input()}, right_{"buffers.right", tensors_.inputs[kRight]},
+      residual_{"buffers.residual", tensors_.inputs[kResidual]}, output_{"buffers.output", tensors_.output()},
+      indices_{"buffers.indices", tensors_.outputs.size() > kIndices ? tensors_.outputs[kIndices] : tw_layout{}};
+  tw_plan_info info_ = {.size = 0, .output = {}, .indices = {}, .workspace_bytes = 0, .threads = 1,
+                        .algorithm = "direct", .kernel = "", .weight_bytes = 0, .multiply_adds = 0};
 };
 
-tw_status tw_plan_create(const tw_operator* op, const tw_plan_desc* desc, tw_plan** plan) {
-  return tw::guard_in_default_mode([&] {
+namespace {
+
+std::shared_ptr<const OperatorPlan> make_plan(const tw_operator& op, const tw_plan_desc& desc) {
+  const ScopedFloatMode mode(FE_DFL_ENV);
+  return std::make_shared<const OperatorPlan>(op.op, desc);
+}
+
+std::shared_ptr<const OperatorPlan> find_plan(const tw_operator& op, const tw_plan_desc& desc) {
+  // No algorithm has a name as long as this.
+  constexpr size_t kNameWords = 64 / sizeof(size_t);
+  size_t key[3 + 5 * kMaxLayoutWords + kNameWords] = {desc.max_threads, desc.warm_weights, desc.max_weight_bytes};
+  size_t* end = key + 3;
+  for (const tw_layout* layout : {&desc.input, &desc.right, &desc.residual, &desc.output, &desc.indices})
+    end = write_key(*layout, end);
+  if (desc.algorithm != nullptr) {
+    const size_t length = strnlen(desc.algorithm, kNameWords * sizeof(size_t));
+    std::memcpy(end, desc.algorithm, length);
+    end += std::max<size_t>(divide_up(length, sizeof(size_t)), 1);
+  }
+  return op.plans.get({key, end}, [&] { return make_plan(op, desc); });
+}
+
+}  // namespace
+}  // namespace tw
+
+struct tw_plan {
+  std::shared_ptr<const tw::OperatorPlan> plan;
+};
+
+namespace {
+
+tw_status give_plan(decltype(tw::make_plan) get, const tw_operator* op, const tw_plan_desc* desc, tw_plan** plan) {
+  return tw::to_status([&] {
     tw::non_null(op, "op");
     tw::non_null(plan, "plan");
-    tw_plan_desc checked = tw::read_struct(desc, "desc");
-    checked.input = tw::resolve(checked.input, "input");
-    if (checked.algorithm == nullptr) checked.algorithm = "auto";
-    if (checked.max_threads < 1 || checked.max_threads > TW_MAX_THREADS) {
-      tw::invalid("max_threads is %zu: it must be 1 to %d", checked.max_threads, TW_MAX_THREADS);
-    }
-    if (checked.right.type != TW_TYPE_NONE && !op->op->takes_right())
-      tw::invalid("right is set, but this operator takes none");
-    *plan = new tw_plan(op->op, checked);
+    *plan = new tw_plan{get(*op, tw::read_struct(desc, "desc"))};
   });
 }
 
+}  // namespace
+
+tw_status tw_plan_create(const tw_operator* op, const tw_plan_desc* desc, tw_plan** plan) {
+  return give_plan(tw::make_plan, op, desc, plan);
+}
+
+tw_status tw_plan_find(const tw_operator* op, const tw_plan_desc* desc, tw_plan** plan) {
+  return give_plan(tw::find_plan, op, desc, plan);
+}
+
 tw_status tw_plan_get_info(const tw_plan* plan, tw_plan_info* info) {
-  return tw::guard([&] {
-    const tw::Plan& facts = *tw::non_null(plan, "plan")->plan;
-    tw::write_struct({.size = 0,
-                      .output = facts.tensors.output,
-                      .indices = facts.tensors.indices.value_or(tw_layout{}),
-                      .workspace_bytes = plan->workspace_bytes,
-                      .threads = facts.threads,
-                      .algorithm = facts.algorithm.c_str(),
-                      .kernel = facts.kernel,
-                      .weight_bytes = facts.weight_bytes,
-                      .multiply_adds = facts.multiply_adds},
-                     info, "info");
-  });
+  return tw::to_status([&] { tw::write_struct(tw::non_null(plan, "plan")->plan->info(), info, "info"); });
 }
 
 tw_status tw_plan_run(const tw_plan* plan, const tw_buffers* buffers, void* workspace,
                       size_t workspace_bytes, const tw_executor* executor) {
-  return tw::guard([&] {
+  return tw::to_status([&] {
     tw::non_null(plan, "plan");
-    const tw_buffers given = tw::read_struct(buffers, "buffers");
-    plan->check(given, workspace, workspace_bytes);
-    if (executor != nullptr) {
-      tw::non_null(executor->parallel_for, "executor->parallel_for");
-      if (executor->concurrency == 0) tw::invalid("executor->concurrency is 0");
-    }
-    if (plan->output.bytes == 0) return;
-    const tw::Plan& work = *plan->plan;
-    work.run(given, tw::Workers(executor, usable_threads(work, executor), workspace,
-                                work.shared_bytes, work.scratch_bytes));
+    plan->plan->run(tw::read_struct(buffers, "buffers"), workspace, workspace_bytes, executor);
   });
 }
 

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "src/dispatch/machine.h"
-#include "src/operators/tensor.h"
 #include "src/runtime/error.h"
 
 namespace tw {
@@ -13,7 +12,7 @@ namespace tw {
 Type arithmetic_type(tw_type type, const char* name) {
   if (type < TW_F32 || type > TW_U8)
     invalid("%s is %s: it must be f32, f16, s8 or u8", name, type_name(type));
-  return static_cast<Type>(type - TW_F32);
+  return type_of(type);
 }
 
 void check_scale(float scale, const char* name) {
@@ -22,19 +21,19 @@ void check_scale(float scale, const char* name) {
 }
 
 void check_zero_point(int32_t zero_point, Type type, const char* name) {
-  const int lowest = lowest_code(type);
+  const int lowest = lowest_value(type);
   if (zero_point < lowest || zero_point > lowest + 255) {
     invalid("the %s zero point is %d: it must be %d to %d", name, zero_point, lowest, lowest + 255);
   }
 }
 
-Clamp code_bounds(Clamp clamp, const tw_quantization& quantization, Type type) {
-  const auto code = [&](double real) {
+Clamp quantized_bounds(Clamp clamp, const tw_quantization& quantization, Type type) {
+  const auto quantized = [&](double real) {
     const double nearest = std::round(real / quantization.scale) + quantization.zero_point;
     return static_cast<float>(
-        std::clamp<double>(nearest, lowest_code(type), lowest_code(type) + 255));
+        std::clamp<double>(nearest, lowest_value(type), lowest_value(type) + 255));
   };
-  return {code(clamp.min), code(clamp.max)};
+  return {quantized(clamp.min), quantized(clamp.max)};
 }
 
 float bounded_scale(double scale) { return static_cast<float>(std::clamp(scale, 1e-30, 1e10)); }
@@ -42,7 +41,7 @@ float bounded_scale(double scale) { return static_cast<float>(std::clamp(scale, 
 // One kernel serves all bytes, since their differences wrap.
 Widener::Widener(Type src, Type dst)
     : kernel_(*find_kernel<WidenKernel>([&](const WidenKernel& k) {
-        return is_code(dst) ? is_code(k.dst) : k.src == src && k.dst == dst;
+        return is_quantized(dst) ? is_quantized(k.dst) : k.src == src && k.dst == dst;
       })) {}
 
 void Widener::operator()(WidenArgs args) const {
@@ -52,22 +51,18 @@ void Widener::operator()(WidenArgs args) const {
   if (args.count != 0) kernel_.run(args);
 }
 
-const NarrowKernel& Narrowing::kernel_from(Type sums) const {
-  return *find_kernel<NarrowKernel>(
-      [&](const NarrowKernel& k) { return k.src == sums && k.makes_codes == is_code(type); });
-}
+Narrower::Narrower(Type sums, Type dst)
+    : kernel_(*find_kernel<NarrowKernel>([&](const NarrowKernel& k) {
+        return k.src == sums && k.quantizes == is_quantized(dst);
+      })) {}
 
-void Narrowing::run(const NarrowKernel& kernel, size_t channel, NarrowArgs args) const {
-  args.clamp = clamp;
-  if (kernel.makes_codes) {
-    args.scales = scales + channel;
-    args.zero_point = zero_point;
-  } else if (args.inner.src == args.count * sizeof(float) &&
-             args.inner.dst == args.count * sizeof(Half) &&
-             (args.residual == nullptr || args.residual_inner == args.inner.dst)) {
+void Narrower::operator()(NarrowArgs args) const {
+  if (args.epilogue.scales == nullptr && args.epilogue.bias == nullptr &&
+      args.inner.src == args.count * sizeof(float) &&
+      args.inner.dst == args.count * (kernel_.quantizes ? 1 : sizeof(F16)) &&
+      (args.residual == nullptr || args.residual_inner == args.inner.dst))
     args.count *= std::exchange(args.inner.length, 1);
-  }
-  kernel.run(args);
+  kernel_.run(args);
 }
 
 }  // namespace tw

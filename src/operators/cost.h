@@ -1,18 +1,27 @@
-// The parts of the cost model, and of sharing work out, that the algorithms have in common.
+// The parts of the cost model that the algorithms have in common. plan.h defines its unit, the slot.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
-#include <cstddef>
 
 #include "src/dispatch/machine.h"
 #include "src/operators/operator.h"
-#include "src/runtime/sizes.h"
 
 namespace tw {
 
-// Slots to read weights for the first time in a run.
-inline double weight_slots(double bytes, const tw_plan_desc& desc) {
-  return desc.warm_weights ? streaming_slots(bytes) : bytes / kMemoryBytesPerSlot;
+inline constexpr double kMemoryBytesPerSlot = 5.3, kL3BytesPerSlot = 12.6, kL2BytesPerSlot = 24;
+
+// The slots that moving these bytes takes, from the level of cache that they fit in.
+inline double streaming_slots(double bytes) {
+  if (bytes <= machine().l2_bytes) return bytes / kL2BytesPerSlot;
+  // Other data and other cores have their share of L3, so the rate falls well before it is full.
+  const double cached = std::clamp(1.3 - 1.1 * bytes / (machine().l3_bytes + 1), 0.0, 1.0);
+  return bytes / std::lerp(kMemoryBytesPerSlot, kL3BytesPerSlot, cached);
+}
+
+// The slots to read weights for the first time in a run.
+inline double weight_slots(double bytes, const PlanOptions& options) {
+  return options.warm_weights ? streaming_slots(bytes) : bytes / kMemoryBytesPerSlot;
 }
 
 // Prefetching hides most of the shorter of the two, but not all.
@@ -20,27 +29,10 @@ inline double overlapped(double arithmetic, double traffic) {
   return std::cbrt(std::pow(arithmetic, 3) + std::pow(traffic, 3));
 }
 
-struct TaskGrid {
-  size_t pixel_parts, channel_parts;
-};
+// What one more pass over the weights adds, when arithmetic hides about half of it.
+inline double rereading_slots(double weight_bytes) { return weight_bytes / kMemoryBytesPerSlot / 2; }
 
-// Cuts a group's work more finely than `least`, and no more than `most`, until the threads can
-// finish together. Each pixel part reads all its weights and each channel part all its input, so
-// `channels_first` says that the weights are the larger, and worth splitting rows of output for.
-inline TaskGrid share_out(TaskGrid least, TaskGrid most, size_t groups, size_t threads,
-                          bool channels_first) {
-  TaskGrid grid = least;
-  const auto uneven = [&] {
-    const size_t tasks = groups * grid.pixel_parts * grid.channel_parts;
-    return round_up(tasks, threads) * 16 > tasks * 17;
-  };
-  const auto refine = [&](size_t& parts, size_t limit) {
-    while (parts < limit && uneven()) ++parts;
-  };
-  if (channels_first) refine(grid.channel_parts, most.channel_parts);
-  refine(grid.pixel_parts, most.pixel_parts);
-  refine(grid.channel_parts, most.channel_parts);
-  return grid;
-}
+// What it adds for a core to read an input that other cores have written.
+inline double sharing_slots(double input_bytes) { return input_bytes / 8; }
 
 }  // namespace tw

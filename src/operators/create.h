@@ -15,6 +15,7 @@ std::shared_ptr<Operator> create(const tw_matmul_desc& desc);
 std::shared_ptr<Operator> create(const tw_max_pool2d_desc& desc);
 std::shared_ptr<Operator> create(const tw_average_pool2d_desc& desc);
 std::shared_ptr<Operator> create(const tw_reduce_desc& desc);
+std::shared_ptr<Operator> create(const tw_elementwise_desc& desc);
 std::shared_ptr<Operator> create(const tw_transpose_desc& desc);
 std::shared_ptr<Operator> create(const tw_depth_to_space_desc& desc);
 std::shared_ptr<Operator> create(const tw_pack_desc& desc);
@@ -24,7 +25,7 @@ std::shared_ptr<Operator> create(const tw_winograd_input_desc& desc);
 std::shared_ptr<Operator> create(const tw_winograd_output_desc& desc);
 std::shared_ptr<Operator> create_winograd_weights();
 
-// The matrix of one stage of the standalone Winograd operators.
-void copy_winograd_matrix(Stage stage, float* destination);
+// The matrix of one transform of the standalone Winograd operators.
+void copy_winograd_matrix(Transform transform, float* destination);
 
 }  // namespace tw

@@ -1,39 +1,26 @@
 #include "src/operators/operator.h"
 
-#include <algorithm>
-#include <string_view>
+#include <numeric>
 
-#include "src/dispatch/machine.h"
+#include "src/operators/tensor.h"
 #include "src/runtime/error.h"
 
 namespace tw {
 
-void Plan::use_threads(double slots, size_t max_threads) {
-  constexpr double kWakingFactor = 16;
-  const double shares = slots / machine().slots_per_thread;
-  threads = static_cast<size_t>(std::clamp<double>(shares, 1, max_threads));
-  threads_worth_waking =
-      static_cast<size_t>(std::clamp<double>(shares / kWakingFactor, 1, max_threads));
+bool Operator::reads(const tw_layout& input) const { return is_row_major(input); }
+
+std::vector<Stage> Operator::stages(const Tensors& tensors, const PlanOptions& options) const {
+  Stage stage = {.tensors = tensors,
+                 .sources = std::vector<size_t>(tensors.inputs.size()),
+                 .plan = [this, options](const Tensors& chosen) { return plan(chosen, options); }};
+  std::iota(stage.sources.begin(), stage.sources.end(), 0);
+  return {stage};
 }
 
-double streaming_slots(double bytes) {
-  if (bytes <= machine().l2_bytes) return bytes / 24;
-  // Other data and other cores have their share of L3, so the rate falls well before it is full.
-  const double cached = std::clamp(1.3 - 1.1 * bytes / (machine().l3_bytes + 1), 0.0, 1.0);
-  return bytes / (kMemoryBytesPerSlot + cached * (12.6 - kMemoryBytesPerSlot));
-}
-
-Clamp check_clamp(const tw_clamp& clamp) {
-  if (!(clamp.min <= clamp.max)) {
-    invalid("clamp is [%g, %g]: min must be at most max, and neither NaN", clamp.min, clamp.max);
-  }
-  return {clamp.min, clamp.max};
-}
-
-void require_direct(const tw_plan_desc& desc) {
-  const std::string_view name = desc.algorithm;
-  if (name != "auto" && name != "direct") {
-    unsupported(R"(algorithm is "%.40s": this operator has only "direct")", desc.algorithm);
+void require_direct(const PlanOptions& options) {
+  if (options.algorithm != "auto" && options.algorithm != "direct") {
+    unsupported(R"(algorithm is "%.40s": this operator has only "direct")",
+                options.algorithm.c_str());
   }
 }
 

@@ -1,50 +1,41 @@
-// What every operator and plan provides, and the checks that several share.
+// What every operator provides: its shapes, and plans for them.
 #pragma once
 
-#include <array>
 #include <cstddef>
+#include <functional>
 #include <memory>
-#include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
-#include "src/runtime/workers.h"
+#include "src/operators/epilogue.h"
+#include "src/operators/plan.h"
 #include "tilewright.h"
-#include "ukernels/kernel.h"
 
 namespace tw {
 
-struct Tensors {
-  tw_layout input, output;
-  std::optional<tw_layout> residual = std::nullopt;  // if the operator takes one
-  std::optional<tw_layout> indices = std::nullopt;
-  std::optional<tw_layout> right = std::nullopt;
+struct PlanOptions {
+  std::string algorithm = "auto";
+  bool warm_weights = false;
+  size_t max_weight_bytes = SIZE_MAX;
+  // What a graph has fused into the operator, which applies it after its own bias and clamp.
+  ChannelEpilogue fused = {};
 };
 
-class Plan {
- public:
-  explicit Plan(const Tensors& layouts) : tensors(layouts) {}
-  Plan(const Plan&) = delete;
-  Plan& operator=(const Plan&) = delete;
-  virtual ~Plan() = default;
-
-  // The buffers have been checked, and the output is not empty.
-  virtual void run(const tw_buffers& buffers, const Workers& workers) const = 0;
-
-  // Sets the thread counts from the estimated cost.
-  void use_threads(double slots, size_t max_threads);
+// A plan that is yet to be made, as one of a chain. The chain chooses the strides between them.
+struct Stage {
+  static constexpr size_t kPrevious = SIZE_MAX;
 
   Tensors tensors;
-  size_t threads = 1;
-  size_t threads_worth_waking = 1;
-  size_t scratch_bytes = 0;  // for each thread
-  size_t shared_bytes = 0;   // of workspace that all threads see
-  std::string algorithm = "direct";
-  const char* kernel = "";
-  size_t weight_bytes = 0;
-  double multiply_adds = 0;
-  std::array<size_t, 2> grain = {1,
-                                 1};  // the rows and columns of an image that it computes together
+  // For each input, its place among those of the whole chain, or kPrevious.
+  std::vector<size_t> sources;
+  std::function<std::unique_ptr<Plan>(const Tensors&)> plan;
+  // Whether it overwrites the previous stage's output, which then needs no buffer.
+  bool in_place = false;
 };
+
+// How much of an epilogue an operator on floats can take over.
+enum class Fusion : uint8_t { none, clamp, all };
 
 class Operator {
  public:
@@ -53,22 +44,28 @@ class Operator {
   Operator& operator=(const Operator&) = delete;
   virtual ~Operator() = default;
 
-  // desc.input is resolved, and desc.algorithm is not null. The operator outlives the plan.
-  virtual std::unique_ptr<Plan> plan(const tw_plan_desc& desc) const = 0;
-  virtual bool takes_right() const { return false; }
+  // The inputs that it needs, which are the first of the list.
+  virtual size_t arity() const { return 1; }
+  virtual size_t output_count() const { return 1; }
+  virtual bool takes_residual() const { return false; }
+  virtual Fusion fusion() const { return Fusion::none; }
+  // Whether a planar image of this many channels is better taken as that many images of one channel,
+  // than moved to NHWC.
+  virtual bool runs_on_planes(size_t /*channels*/) const { return false; }
+  // Whether it reads an input with these strides where it is. All take those that the API allows.
+  virtual bool reads(const tw_layout& input) const;
+
+  // Checks the inputs' types and shapes, and gives the outputs'. A stride that is set is a default.
+  virtual std::vector<tw_layout> infer(std::span<const tw_layout> inputs) const = 0;
+
+  // The tensors are as inferred, and the output is not empty. The operator outlives the plan.
+  virtual std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const = 0;
+
+  // The plan alone, unless its tensors must be converted on their way in and out.
+  virtual std::vector<Stage> stages(const Tensors& tensors, const PlanOptions& options) const;
 };
 
-// Costs are counted in slots: the time of one vector multiply-add at the peak rate. Other rates in
-// those units vary far less between CPUs than they do in seconds.
-
-inline constexpr double kMemoryBytesPerSlot = 5.3;
-
-// The slots that moving these bytes takes, from the level of cache that they fit in.
-double streaming_slots(double bytes);
-
-Clamp check_clamp(const tw_clamp& clamp);
-
 // For operators that have only one algorithm.
-void require_direct(const tw_plan_desc& desc);
+void require_direct(const PlanOptions& options);
 
 }  // namespace tw

@@ -10,26 +10,11 @@
 namespace tw {
 namespace {
 
-struct TypeFacts {
-  const char* name;
-  size_t bytes;
-};
-
-// Indexed by tw_type.
-constexpr TypeFacts kTypes[] = {{"none", 0}, {"f32", 4}, {"f16", 2}, {"s8", 1},
-                                {"u8", 1},   {"s32", 4}, {"s64", 8}};
-
-bool is_type(tw_type type) { return type >= 0 && type < std::ssize(kTypes); }
-
 void check_rank(size_t rank, const char* name) {
   if (rank > TW_MAX_RANK) invalid("%s has rank %zu: the limit is %d", name, rank, TW_MAX_RANK);
 }
 
 }  // namespace
-
-const char* type_name(tw_type type) { return is_type(type) ? kTypes[type].name : "unknown"; }
-
-size_t element_bytes(tw_type type) { return is_type(type) ? kTypes[type].bytes : 0; }
 
 std::string shape_text(const tw_layout& layout) {
   std::string text = "[";
@@ -87,6 +72,17 @@ tw_layout resolve(const tw_layout& given, const char* name, tw_type type,
   return resolve(wanted, name);
 }
 
+tw_layout shape_only(tw_type type, std::span<const size_t> dims) {
+  check_rank(dims.size(), "a tensor");
+  tw_layout layout = {type, static_cast<uint32_t>(dims.size()), {}, {}};
+  std::ranges::copy(dims, layout.dims);
+  return layout;
+}
+
+tw_layout dense_layout(tw_type type, std::span<const size_t> dims) {
+  return resolve(shape_only(type, dims), "a tensor");
+}
+
 void require_type(const tw_layout& layout, const char* name, tw_type type) {
   if (layout.type != type) {
     invalid("%s has type %s: it must be %s", name, type_name(layout.type), type_name(type));
@@ -100,6 +96,22 @@ void require_rank(const tw_layout& layout, const char* name, size_t rank, const 
   }
 }
 
+size_t* write_key(const tw_layout& given, size_t* key) {
+  // A layout without a type gives only strides, for a rank that is yet to be inferred.
+  size_t count = given.type != TW_TYPE_NONE ? std::min<size_t>(given.rank, TW_MAX_RANK) : TW_MAX_RANK;
+  while (given.type == TW_TYPE_NONE && count != 0 && given.strides[count - 1] == 0) --count;
+  *key++ = given.type, *key++ = given.rank, *key++ = count;
+  for (size_t i = 0; i < count; ++i) *key++ = given.dims[i], *key++ = given.strides[i];
+  return key;
+}
+
+size_t checked_axis(int64_t axis, size_t rank) {
+  const auto count = static_cast<int64_t>(rank);
+  if (axis < -count || axis >= count)
+    invalid("axis %lld is out of range for rank %zu", static_cast<long long>(axis), rank);
+  return static_cast<size_t>(axis < 0 ? axis + count : axis);
+}
+
 size_t element_count(const tw_layout& layout) {
   return std::accumulate(layout.dims, layout.dims + layout.rank, size_t{1}, std::multiplies());
 }
@@ -109,6 +121,16 @@ size_t span_bytes(const tw_layout& layout) {
   size_t bytes = element_bytes(layout.type);
   for (size_t i = 0; i < layout.rank; ++i) bytes += (layout.dims[i] - 1) * layout.strides[i];
   return bytes;
+}
+
+bool is_row_major(const tw_layout& layout) {
+  size_t inner_span = element_bytes(layout.type);
+  for (size_t i = layout.rank; i-- > 0;) {
+    if (layout.dims[i] <= 1) continue;
+    if (i + 1 == layout.rank ? layout.strides[i] != inner_span : layout.strides[i] < inner_span) return false;
+    inner_span += (layout.dims[i] - 1) * layout.strides[i];
+  }
+  return true;
 }
 
 std::optional<Dimension> flatten(const tw_layout& layout, size_t first, size_t last) {
@@ -123,6 +145,14 @@ std::optional<Dimension> flatten(const tw_layout& layout, size_t first, size_t l
     flat.length *= layout.dims[i];
   }
   return flat;
+}
+
+bool same_elements(const tw_layout& a, const tw_layout& b) {
+  if (a.type != b.type || !std::ranges::equal(dims_of(a), dims_of(b))) return false;
+  for (size_t i = 0; i < a.rank; ++i) {
+    if (a.dims[i] > 1 && a.strides[i] != b.strides[i]) return false;
+  }
+  return true;
 }
 
 bool overlap(const tw_layout& a, const void* a_data, const tw_layout& b, const void* b_data) {

@@ -21,7 +21,9 @@ Range Axis::interior() const {
   return extent() > input ? Range{0, 0} : inside(start(0), stride, output, input - extent() + 1);
 }
 
-void check_window(const tw_window& window) {
+void check_window(const Window& window) {
+  if ((window.flags & ~tw_window_flags{TW_LARGER_HALF_FIRST | TW_ROUND_TOWARDS_ZERO | TW_COUNT_OVERHANG}) != 0)
+    invalid("window_flags is %#zx, which has unknown bits", window.flags);
   check_each(window.kernel, "kernel", 1);
   check_each(window.stride, "stride", 1);
   check_each(window.dilation, "dilation", 1);
@@ -31,7 +33,7 @@ void check_window(const tw_window& window) {
   }
 }
 
-Axis slide(const tw_window& window, size_t dimension, size_t length, bool ceil_mode) {
+Axis slide(const Window& window, size_t dimension, size_t length, bool ceil_mode) {
   Axis axis = {length,
                0,
                window.kernel[dimension],
@@ -43,10 +45,16 @@ Axis slide(const tw_window& window, size_t dimension, size_t length, bool ceil_m
     if (length == 0) return axis;
     const size_t reach = round_down(length - 1, axis.stride) + axis.extent();
     const size_t total = std::max(reach, length) - length;
-    axis.padding = total / 2;
+    axis.padding = (total + ((window.flags & TW_LARGER_HALF_FIRST) != 0 ? 1 : 0)) / 2;
     axis.end_padding = total - axis.padding;
   }
   const size_t padded = length + axis.padding + axis.end_padding;
+  if ((window.flags & TW_ROUND_TOWARDS_ZERO) != 0 && padded < axis.extent() && axis.extent() - padded < 2 * axis.stride) {
+    const size_t overhang = axis.extent() - padded;
+    axis.output = overhang < axis.stride ? 1 : 0;
+    if ((window.flags & TW_COUNT_OVERHANG) != 0 && !ceil_mode) axis.end_padding += overhang;
+    return axis;
+  }
   const size_t reach = padded + (ceil_mode && !window.same_padding ? axis.stride - 1 : 0);
   if (reach >= axis.extent()) axis.output = (reach - axis.extent()) / axis.stride + 1;
   if (ceil_mode && axis.output != 0 && (axis.output - 1) * axis.stride >= length + axis.padding) {

@@ -42,10 +42,15 @@ struct Axis {
 // The product of two of these is within kMaxBytes.
 inline constexpr size_t kMaxWindow = limit_by_width(20, 14);
 
-void check_window(const tw_window& window);
+// A caller's window, with the flags of its descriptor.
+struct Window : tw_window {
+  tw_window_flags flags = 0;
+};
+
+void check_window(const Window& window);
 
 // Slides a checked window over dimension 0 (height) or 1 (width).
-Axis slide(const tw_window& window, size_t dimension, size_t length, bool ceil_mode = false);
+Axis slide(const Window& window, size_t dimension, size_t length, bool ceil_mode = false);
 
 struct Pixel {
   size_t n, y, x;
@@ -55,8 +60,12 @@ struct Pixel {
 struct ImageStrides {
   size_t image = 0, row = 0, pixel = 0;
 
-  static ImageStrides of(const tw_layout& nhwc) {
-    return {nhwc.strides[0], nhwc.strides[1], nhwc.strides[2]};
+  // Sees a tensor of any rank as region.h does. Its images must be evenly spaced.
+  static ImageStrides of(const tw_layout& layout) {
+    const auto from_end = [&](size_t i) { return i < layout.rank ? layout.strides[layout.rank - 1 - i] : 0; };
+    size_t images = 3;
+    while (images + 1 < layout.rank && layout.dims[layout.rank - 1 - images] == 1) ++images;
+    return {.image = from_end(images), .row = from_end(2), .pixel = from_end(1)};
   }
   // y and x may lie in the padding.
   template <class T>

@@ -39,6 +39,12 @@ void set_last_error(const char* message) noexcept {
   std::snprintf(message_buffer, sizeof message_buffer, "%s", message);
 }
 
+void add_context(const char* kind, const std::string& name) noexcept {
+  char message[sizeof message_buffer];
+  std::snprintf(message, sizeof message, "%.20s \"%.150s\": %.330s", kind, name.c_str(), message_buffer);
+  set_last_error(message);
+}
+
 const char* last_error() noexcept { return message_buffer; }
 
 }  // namespace tw

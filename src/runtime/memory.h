@@ -36,7 +36,7 @@ class Storage {
 
 // An array's place in a thread's scratch memory.
 template <class T>
-struct Slot {
+struct ScratchArray {
   size_t offset = 0;
 
   T* in(std::byte* scratch) const { return reinterpret_cast<T*>(scratch + offset); }
@@ -44,8 +44,8 @@ struct Slot {
 
 // Appends an array to scratch memory of `scratch_bytes`, on cache lines of its own.
 template <class T>
-Slot<T> reserve(size_t& scratch_bytes, size_t count) {
-  const Slot<T> slot = {scratch_bytes};
+ScratchArray<T> reserve(size_t& scratch_bytes, size_t count) {
+  const ScratchArray<T> slot = {scratch_bytes};
   scratch_bytes += round_up(checked_product({count, sizeof(T)}, "the workspace"), kCacheLine);
   return slot;
 }

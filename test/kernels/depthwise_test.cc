@@ -4,7 +4,7 @@
 namespace tw::test {
 namespace {
 
-// Channel vectors, a partial one first, with their weights and bias.
+// Channel vectors, a partial one first, with their weights.
 struct Channels {
   Channels(size_t lane_count, size_t channels, size_t weights_each, bool permuted)
       : lanes(lane_count), weight_count(weights_each), span(std::min(lanes, channels)) {
@@ -14,17 +14,16 @@ struct Channels {
       for (size_t i = 0; i < count; ++i) {
         vector.lanes[i] = static_cast<int32_t>(permuted ? pick(0, span - 1) : i);
         source.push_back(vector.first_input + vector.lanes[i]);
-        first_weight.push_back(vectors.size() * (weight_count + 1) * lanes + i);
+        first_weight.push_back(vectors.size() * weight_count * lanes + i);
       }
       vectors.push_back(vector);
     }
-    weights = integers(vectors.size() * (weight_count + 1) * lanes, -3, 3);
+    weights = integers(vectors.size() * weight_count * lanes, -3, 3);
   }
 
   double weight(size_t channel, size_t index) const {
     return weights[first_weight[channel] + index * lanes];
   }
-  double bias(size_t channel) const { return weight(channel, weight_count); }
 
   size_t lanes, weight_count, span;
   std::vector<ChannelVector> vectors;
@@ -32,30 +31,30 @@ struct Channels {
   Values weights;
 };
 
-// Codes have zero points, and scales that keep every result an integer.
+// Quantized tensors have zero points, and scales that keep every result an integer.
 struct Ends {
   Ends(Type kernel_type, size_t channels)
-      : type(api_type(kernel_type)), scales(floats(integers(channels + kMaxLanes, 1, 2))) {
-    if (!is_code(kernel_type)) return;
+      : type(api_type(kernel_type)), epilogue(channels + kMaxLanes, true) {
+    if (!is_quantized(kernel_type)) return;
     const float middle = type == TW_U8 ? 128 : 0;
-    coding = {middle + 20, middle - 9, scales.data()};
-    clamp = {-90, 100};
+    input_zero = middle + 20;
+    epilogue.args = {epilogue.scale_data.data(), epilogue.bias_data.data(), {-90, 100}, middle - 9};
     adds = false;
   }
 
   Values stored(Values x) const {
-    for (double& value : x) value += coding.input_zero;
+    for (double& value : x) value += input_zero;
     return x;
   }
-  double result(double sum, size_t channel) const {
-    return clamped(sum * (coding.scales != nullptr ? scales[channel] : 1), clamp) +
-           coding.output_zero;
+  double result(double sum, size_t c, double residual) const {
+    if (input_zero == 0) return epilogue(sum, c, adds ? residual : 0);
+    return clamped((sum + epilogue.bias[c]) * epilogue.scales[c], epilogue.args.clamp) +
+           epilogue.args.zero_point;
   }
 
   tw_type type;
-  std::vector<float> scales;
-  Coding coding;
-  Clamp clamp = random_clamp();
+  RandomEpilogue epilogue;
+  float input_zero = 0;
   bool adds = chance(0.5);
 };
 
@@ -94,20 +93,20 @@ void test_strips(const DepthwiseKernel& kernel, size_t outputs, size_t channels)
                               residual.stride(0),
                               out.data(),
                               out.stride(0),
-                              ends.clamp,
-                              ends.coding};
+                              ends.epilogue.args,
+                              ends.input_zero};
   kernel.run(args);
 
   Values expected;
   for (size_t i = 0; i < total * channels; ++i) {
     const size_t c = i % channels;
-    double sum = lanes.bias(c) + (args.residual != nullptr ? added[i] : 0);
+    double sum = 0;
     for (size_t k = 0; k < lanes.weight_count; ++k) {
       const size_t column = i / channels * kernel.stride + k % kernel.taps;
       sum +=
           x[(k / kernel.taps * columns + column) * channels + lanes.source[c]] * lanes.weight(c, k);
     }
-    expected.push_back(ends.result(sum, c));
+    expected.push_back(ends.result(sum, c, added[i]));
   }
   ASSERT_TRUE(near(out.values(), expected));
 }
@@ -116,7 +115,7 @@ TW_KERNEL_SUITE(Depthwise, DepthwiseKernel);
 
 TEST_P(Depthwise, EveryWidthAndTail) {
   for (size_t outputs = 1; outputs <= kernel().max_outputs; ++outputs) {
-    for (size_t channels = kernel().type == Type::f32 ? 1 : kernel().lanes;
+    for (size_t channels = kernel().type == Type::f32 || kernel().taps == 1 ? 1 : kernel().lanes;
          channels <= 2 * kernel().lanes + 1; ++channels)
       test_strips(kernel(), outputs, channels);
   }
@@ -150,8 +149,8 @@ void test_slide(const SlideKernel& kernel, size_t outputs, size_t channels) {
                     out.data(),
                     out.stride(1),
                     out.stride(0),
-                    ends.clamp,
-                    ends.coding};
+                    ends.epilogue.args,
+                    ends.input_zero};
   for (size_t r = 0; r < 5; ++r)
     args.rows[r] = {input.data<char>() + r * input.stride(0), input.stride(1)};
   kernel.run(args);
@@ -159,14 +158,14 @@ void test_slide(const SlideKernel& kernel, size_t outputs, size_t channels) {
   Values expected;
   for (size_t i = 0; i < added.size(); ++i) {
     const size_t c = i % channels, pixel = i / channels;
-    double sum = lanes.bias(c) + (args.residual != nullptr ? added[i] : 0);
+    double sum = 0;
     for (size_t k = 0; k < 9; ++k) {
       const size_t column = pixel % outputs * stride + k % 3 - first_live;
       if (column < live)
         sum += x[((pixel / outputs * stride + k / 3) * live + column) * channels + c] *
                lanes.weight(c, k);
     }
-    expected.push_back(ends.result(sum, c));
+    expected.push_back(ends.result(sum, c, added[i]));
   }
   ASSERT_TRUE(near(out.values(), expected));
 }

@@ -36,13 +36,13 @@ class IgemmTester {
     if (nan_) a[pick(0, a.size() - 1)] = NAN;
     const Values b = integers(panel_rows * columns_, -3, 3),
                  start = integers(rows_ * padded, -9, 9);
-    const Values bias = integers(padded, -9, 9), residual = integers(rows_ * columns_, -9, 9);
+    const RandomEpilogue epilogue(padded);
+    const Values residual = integers(rows_ * columns_, -9, 9);
     const Values packed =
         unpacked_ ? b : pack(b, panel_rows, columns_, kernel.panel_columns, kernel.column_step);
     const Tensor a_data(TW_F32, {taps_, rows_, depth_}, random_gaps(2), a),
         b_data(api_type(kernel.weights), {packed.size()}, {}, packed);
-    const Tensor start_data(TW_F32, {rows_, padded}, {}, start),
-        bias_data(TW_F32, {padded}, {}, bias);
+    const Tensor start_data(TW_F32, {rows_, padded}, {}, start);
     const Tensor residual_data(TW_F32, {rows_, columns_}, random_gaps(1), residual);
     const Tensor out(TW_F32, {rows_, columns_}, random_gaps(1));
 
@@ -64,10 +64,9 @@ class IgemmTester {
                             {b_data.data(), unpacked_ ? columns_ : panel_rows, first_row},
                             chance(0.5) ? start_data.data() : nullptr,
                             padded,
-                            chance(0.5) ? bias_data.data() : nullptr,
                             chance(0.5) ? residual_rows.data() : nullptr,
                             out_rows.data(),
-                            random_clamp(),
+epilogue.args,
                             {4096, 16, a_data.data(), 64},
                             {}};
     kernel.run(args);
@@ -80,9 +79,7 @@ class IgemmTester {
           sum +=
               a[(k / depth_ * rows_ + i) * depth_ + k % depth_] * b[(first_row + k) * columns_ + j];
         }
-        sum += args.bias != nullptr ? bias[j] : 0;
-        sum += args.residual != nullptr ? residual[i * columns_ + j] : 0;
-        expected.push_back(clamped(sum, args.clamp));
+        expected.push_back(epilogue(sum, j, args.residual != nullptr ? residual[i * columns_ + j] : 0));
       }
     }
     ASSERT_TRUE(near(out.values(), expected));
@@ -146,10 +143,9 @@ TEST_P(Igemm, RepeatedTilesMoveEveryOperand) {
                 {b_data.data(), depth, 0},
                 nullptr,
                 0,
-                bias_data.data(),
                 &residual_row,
                 &out_row,
-                kNoClamp,
+{.bias = bias_data.data()},
                 {},
                 {tiles, depth, b.size() / tiles, padded, columns + 3, columns + 1}});
   EXPECT_EQ(out.values(), expected);

@@ -8,7 +8,7 @@ namespace {
 // Values that reach the ends of a type's range, with a tensor that holds them.
 struct Operand {
   Operand(Type type, size_t count) : bytes(count * size_of(type)) {
-    const int lowest = type == Type::s16 ? -18432 : lowest_code(type),
+    const int lowest = type == Type::s16 ? -18432 : lowest_value(type),
               highest = type == Type::s16 ? 18432 : lowest + 255;
     values = chance(0.2) ? Values(count, chance(0.5) ? lowest : highest)
                          : integers(count, lowest, highest);
@@ -70,7 +70,7 @@ TEST_P(IntegerInput, EveryTail) {
       double sum = 0;
       for (size_t p = 0; p < 36; ++p)
         sum += kBt[point / 6][p / 6] * kBt[point % 6][p % 6] *
-               (x.values[p * channels + c] - 128 - lowest_code(kernel().src));
+               (x.values[p * channels + c] - 128 - lowest_value(kernel().src));
       ASSERT_EQ(planes[point * plane + c], sum) << channels;
     }
   }

@@ -30,7 +30,7 @@ TEST_P(Runs, EverySize) {
   }
 }
 
-void test_zip(const ZipKernel& kernel, size_t count, size_t length) {
+void test_zip(const InterleaveKernel& kernel, size_t count, size_t length) {
   SCOPED_TRACE(testing::Message() << count << " streams of " << length);
   const size_t repeats = pick(1, 2), element = kernel.element;
   const Values by_stream = bytes(repeats * count * length * element),
@@ -38,8 +38,8 @@ void test_zip(const ZipKernel& kernel, size_t count, size_t length) {
   Tensor streams(TW_U8, {repeats, count, length, element}, random_gaps(2));
   Tensor items(TW_U8, {repeats, length, count, element},
                random_gaps(kernel.ways * element == kPiece && count >= kernel.ways ? 2 : 1));
-  Tensor &src = kernel.unzips ? items : streams, &dst = kernel.unzips ? streams : items;
-  src.assign(kernel.unzips ? by_item : by_stream);
+  Tensor &src = kernel.deinterleaves ? items : streams, &dst = kernel.deinterleaves ? streams : items;
+  src.assign(kernel.deinterleaves ? by_item : by_stream);
   Shape offsets;
   for (size_t i = 0; i < count; ++i) offsets.push_back(i * streams.stride(1));
   kernel.run({src.data(),
@@ -49,12 +49,12 @@ void test_zip(const ZipKernel& kernel, size_t count, size_t length) {
               items.stride(1),
               length,
               {repeats, src.stride(0), dst.stride(0)}});
-  ASSERT_EQ(dst.values(), kernel.unzips ? by_stream : by_item);
+  ASSERT_EQ(dst.values(), kernel.deinterleaves ? by_stream : by_item);
 }
 
-TW_KERNEL_SUITE(Zip, ZipKernel);
+TW_KERNEL_SUITE(Interleave, InterleaveKernel);
 
-TEST_P(Zip, EveryTail) {
+TEST_P(Interleave, EveryTail) {
   const size_t items = kernel().width / kernel().element, ways = kernel().ways;
   for (size_t length = items - 1; length <= 2 * items + 1; ++length)
     test_zip(kernel(), ways, length);

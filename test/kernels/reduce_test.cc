@@ -18,10 +18,10 @@ double result(const Accumulator& all, Reduction reduction) {
 void test_combine(const CombineKernel& kernel, size_t tap_count, size_t columns) {
   SCOPED_TRACE(testing::Message() << tap_count << " taps of " << columns << " columns");
   const tw_type from = api_type(kernel.src), to = api_type(kernel.dst);
-  const bool makes_codes = is_quantized(to) && kernel.reduction == Reduction::sum;
+  const bool quantizes = is_quantized(to) && kernel.reduction == Reduction::sum;
   const size_t lines = pick(1, 2);
   const Shape gaps = random_gaps(1);
-  const Values x = inputs(makes_codes && from == TW_F32 ? TW_S8 : from,
+  const Values x = inputs(quantizes && from == TW_F32 ? TW_S8 : from,
                           tap_count * lines * columns),
                first = inputs(to, lines * columns);
   const Tensor src(from, {tap_count, lines, columns}, random_gaps(2), x);
@@ -41,7 +41,7 @@ void test_combine(const CombineKernel& kernel, size_t tap_count, size_t columns)
                             src.stride(1),
                             dst.data(),
                             dst.stride(0),
-                            makes_codes || (kernel.finishes && chance(0.5)) ? &finish : nullptr,
+                            quantizes || (kernel.finishes && chance(0.5)) ? &finish : nullptr,
                             kernel.finishes && chance(0.3) ? start.data() : nullptr};
   kernel.run(args);
 
@@ -51,12 +51,12 @@ void test_combine(const CombineKernel& kernel, size_t tap_count, size_t columns)
     for (size_t t = 0; t < tap_count; ++t) all.add(x[t * lines * columns + i]);
     if (args.start != nullptr) all.add(first[i]);
     double y = result(all, kernel.reduction);
-    if (makes_codes) y = (y - 3) / 4 + 5;
+    if (quantizes) y = (y - 3) / 4 + 5;
     const bool scales = to == TW_F32 || (to == TW_F16 && kernel.reduction == Reduction::sum);
     if (args.finish != nullptr && scales) y /= finish.divisor != 1 ? 8 : 4;
     expected.push_back(args.finish != nullptr ? clamped(y, finish.clamp) : y);
   }
-  ASSERT_TRUE(near(dst.values(), expected, makes_codes ? 0.5 : 0));
+  ASSERT_TRUE(near(dst.values(), expected, quantizes ? 0.5 : 0));
 }
 
 TW_KERNEL_SUITE(Combine, CombineKernel);

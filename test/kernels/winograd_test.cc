@@ -23,7 +23,7 @@ class PassTester {
     const Tensor src(loads ? type : TW_F32, src_shape, random_gaps(3), x);
     const Tensor dst(stores ? type : TW_F32, dst_shape, random_gaps(3));
     const Tensor residual(type, dst_shape, random_gaps(3), gaussian(product(dst_shape)));
-    const Tensor bias(TW_F32, {padded}, {}, gaussian(padded));
+    const RandomEpilogue epilogue(padded);
     const auto strides = [](const Tensor& t) {
       return PassStrides{t.stride(2), t.stride(1), t.stride(0)};
     };
@@ -35,23 +35,20 @@ class PassTester {
                            lines,
                            channels_,
                            live_,
-                           stores && chance(0.5) ? bias.data() : nullptr,
+                           stores ? epilogue.args : Epilogue{},
                            stores && chance(0.5) ? residual.data() : nullptr,
-                           strides(residual),
-                           stores ? random_clamp() : kNoClamp};
+                           strides(residual)};
     const float energy = kernel.run(args);
 
     x = src.values();
-    const Values y = dst.values(), added = residual.values(), biases = bias.values();
+    const Values y = dst.values(), added = residual.values();
     Values expected = y, tolerances(y.size());
     double expected_energy = 0;
     for (size_t line = 0; line < count; ++line) {
       for (size_t i = 0; i < kernel.outputs; ++i) {
         for (size_t c = 0; c < channels_; ++c) {
           const size_t at = (line * kernel.outputs + i) * dst_shape[3] + c;
-          double sum =
-              (args.bias != nullptr ? biases[c] : 0) + (args.residual != nullptr ? added[at] : 0);
-          double magnitude = 4, squares = 0;
+          double sum = 0, magnitude = 4, squares = 0;
           for (size_t k = 0; k < kernel.inputs; ++k) {
             const double value =
                 loads && !is_live(k) ? 0 : x[(line * kernel.inputs + k) * src_shape[3] + c];
@@ -59,7 +56,11 @@ class PassTester {
             magnitude += std::abs(kernel.matrix[i * kernel.inputs + k] * value);
             squares += value * value;
           }
-          expected[at] = stores && !is_live(i) ? NAN : clamped(sum, args.clamp);
+          if (stores) {
+            sum = epilogue(sum, c, args.residual != nullptr ? added[at] : 0);
+            if (args.epilogue.scales != nullptr) magnitude *= 2;
+          }
+          expected[at] = stores && !is_live(i) ? NAN : sum;
           tolerances[at] = magnitude * (stores && type == TW_F16 ? 1e-3 : 5e-7);
           expected_energy = std::max(expected_energy, squares);
         }
@@ -88,9 +89,9 @@ TEST_P(Pass, EveryTail) {
   PassTester().channels(2 * kernel().lanes).live_points(pick(0, 1023)).test(kernel());
 }
 
-const PassKernel* partner(const PassKernel& kernel, Stage stage, size_t inputs, size_t outputs) {
+const PassKernel* partner(const PassKernel& kernel, Transform transform, size_t inputs, size_t outputs) {
   for (const PassKernel* k : kernel_table<PassKernel>()) {
-    if (k->stage == stage && k->textbook == kernel.textbook && k->inputs == inputs &&
+    if (k->transform == transform && k->textbook == kernel.textbook && k->inputs == inputs &&
         k->outputs == outputs)
       return k;
   }
@@ -100,10 +101,10 @@ const PassKernel* partner(const PassKernel& kernel, Stage stage, size_t inputs, 
 // Output o takes tap t times input k exactly when k = o + t.
 TEST(WinogradMatrices, MakeACorrelation) {
   for (const PassKernel* g : kernel_table<PassKernel>()) {
-    if (g->stage != Stage::weights) continue;
+    if (g->transform != Transform::weights) continue;
     const size_t points = g->outputs, taps = g->inputs, outputs = points - taps + 1;
-    const PassKernel* bt = partner(*g, Stage::input, points, points);
-    const PassKernel* at = partner(*g, Stage::output, points, outputs);
+    const PassKernel* bt = partner(*g, Transform::input, points, points);
+    const PassKernel* at = partner(*g, Transform::output, points, outputs);
     ASSERT_TRUE(bt != nullptr && at != nullptr) << g->name;
     for (size_t index = 0; index < outputs * taps * points; ++index) {
       const size_t o = index / points / taps, t = index / points % taps, k = index % points;

@@ -226,7 +226,7 @@ TEST(Layout, Refusals) {
     client::Plan(op, desc);
   };
   EXPECT_INVALID("axis 1 twice", transpose({1, -1}));
-  EXPECT_INVALID("permutation[1] is 2", transpose({0, 2}));
+  EXPECT_INVALID("axis 2 is out of range", transpose({0, 2}));
   EXPECT_INVALID("must have rank 2", plan(transpose({1, 0}), {2, 3, 4}));
 
   tw_depth_to_space_desc blocks = TW_DEPTH_TO_SPACE_DESC_INIT;

@@ -18,8 +18,8 @@ struct Pool {
   }
 
   client::Operator create() const {
-    const tw_average_pool2d_desc mean = {sizeof mean, pooling, count_padding};
-    const tw_max_pool2d_desc max = {sizeof max, pooling, indices, index_type};
+    const tw_average_pool2d_desc mean = {sizeof mean, pooling, count_padding, flags};
+    const tw_max_pool2d_desc max = {sizeof max, pooling, indices, index_type, flags};
     return average ? client::create(tw_average_pool2d_create, &mean)
                    : client::create(tw_max_pool2d_create, &max);
   }
@@ -31,6 +31,7 @@ struct Pool {
   tw_pooling pooling = TW_POOLING_INIT;
   tw_indices indices = TW_NO_INDICES;
   tw_type index_type = TW_S32;
+  tw_window_flags flags = 0;
 };
 
 // The windows along one axis.

@@ -11,7 +11,7 @@ using Axes = std::vector<int32_t>;
 struct Reduce {
   client::Operator create() const {
     const tw_reduce_desc desc = {sizeof desc, kind,  axes.data(), axes.size(),
-                                 keep_dims,   input, output};
+                                 keep_dims,   input, output,      0};
     return client::create(tw_reduce_create, &desc);
   }
   Values operator()(tw_type type, const Shape& shape, const Values& x) const {

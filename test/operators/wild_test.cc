@@ -61,7 +61,7 @@ Shape any_shape(size_t rank) {
 
 // Of a layout that the library has accepted.
 size_t bytes_of(tw_layout layout) {
-  size_t dense = client::element_bytes(layout.type);
+  size_t dense = tw_element_bytes(layout.type);
   for (size_t i = layout.rank; i-- > 0; dense = layout.strides[i] * layout.dims[i]) {
     if (layout.strides[i] == 0) layout.strides[i] = dense;
   }
@@ -148,11 +148,12 @@ TEST_F(Wild, Convolution) {
     const tw_type type = random_type();
     const float scale = wild_float(1);
     const size_t groups = pick_from<size_t>({1, 1, 2, 9}), channels = wild(groups * pick(1, 9));
-    tw_conv2d_desc desc = {sizeof desc,    wild_window(),
-                           channels,       wild(groups * pick(1, 9)),
-                           wild(groups),   nullptr,
-                           wild_int(0, 1), nullptr,
-                           wild_clamp(),   wild_arithmetic(type, scale)};
+    tw_conv2d_desc desc = {sizeof desc,     wild_window(),
+                           channels,        wild(groups * pick(1, 9)),
+                           wild(groups),    nullptr,
+                           wild_int(0, 1),  nullptr,
+                           wild_clamp(),    wild_arithmetic(type, scale),
+                           wild(pick(0, 1))};
     desc.weights =
         constant({channels, desc.output_channels, desc.window.kernel[0], desc.window.kernel[1]});
     drive(tw_conv2d_create, desc,
@@ -198,10 +199,12 @@ TEST_F(Wild, Pooling) {
         wild_layout(random_type(), {pick(1, 2), pick(1, 12), pick(1, 12), pick(1, 40)});
     if (chance(0.5)) {
       drive(tw_max_pool2d_create,
-            {sizeof(tw_max_pool2d_desc), pooling, wild_int(0, 2), wild_int(TW_S32, TW_S64)}, input);
-    } else {
-      drive(tw_average_pool2d_create, {sizeof(tw_average_pool2d_desc), pooling, chance(0.5)},
+            {sizeof(tw_max_pool2d_desc), pooling, wild_int(0, 2), wild_int(TW_S32, TW_S64),
+             wild(pick(0, 7))},
             input);
+    } else {
+      drive(tw_average_pool2d_create,
+            {sizeof(tw_average_pool2d_desc), pooling, chance(0.5), wild(pick(0, 7))}, input);
     }
   }
 }
@@ -214,7 +217,7 @@ TEST_F(Wild, Reduce) {
     drive(tw_reduce_create,
           {sizeof(tw_reduce_desc), wild_int(0, 3), axes.data(),
            chance(0.1) ? TW_ALL_AXES : axes.size(), chance(0.5), wild_quantization(),
-           wild_quantization()},
+           wild_quantization(), wild(pick(0, 1))},
           wild_layout(random_type(), any_shape(rank)));
   }
 }

@@ -31,6 +31,28 @@ inline double clamped(double value, Clamp clamp) {
   return std::isnan(value) ? value : std::clamp<double>(value, clamp.min, clamp.max);
 }
 
+// Any epilogue for floats, of small integers.
+struct RandomEpilogue {
+  explicit RandomEpilogue(size_t channels, bool biased = chance(0.7))
+      : scales(integers(channels, -2, 2)),
+        bias(integers(channels, -9, 9)),
+        scale_data(TW_F32, {channels}, {}, scales),
+        bias_data(TW_F32, {channels}, {}, bias),
+        args{.scales = biased && chance(0.4) ? scale_data.data() : nullptr,
+             .bias = biased ? bias_data.data() : nullptr,
+             .clamp = random_clamp()} {}
+
+  double operator()(double sum, size_t channel, double residual) const {
+    return clamped(sum * (args.scales != nullptr ? scales[channel] : 1) +
+                       (args.bias != nullptr ? bias[channel] : 0) + residual,
+                   args.clamp);
+  }
+
+  Values scales, bias;
+  Tensor scale_data, bias_data;
+  Epilogue args;
+};
+
 }  // namespace tw::test
 
 // TEST_P(Suite, ...) then runs once for each kernel of this kind.

@@ -23,9 +23,9 @@ size_t count_changed(const std::byte* first, size_t size) {
 
 tw_layout with_gaps(tw_type type, const Shape& shape, const Shape& gaps) {
   tw_layout layout = client::dense(type, shape);
-  size_t stride = client::element_bytes(type);
+  size_t stride = tw_element_bytes(type);
   for (size_t i = shape.size(); i-- > 0;) {
-    layout.strides[i] = stride += i < gaps.size() ? gaps[i] * client::element_bytes(type) : 0;
+    layout.strides[i] = stride += i < gaps.size() ? gaps[i] * tw_element_bytes(type) : 0;
     stride *= std::max<size_t>(shape[i], 1);
   }
   return layout;
@@ -93,7 +93,7 @@ size_t product(const Shape& shape) {
 }
 
 size_t span(const tw_layout& layout) {
-  size_t bytes = client::element_bytes(layout.type);
+  size_t bytes = tw_element_bytes(layout.type);
   for (size_t i = 0; i < layout.rank; ++i) bytes += (layout.dims[i] - 1) * layout.strides[i];
   return client::element_count(layout) != 0 ? bytes : 0;
 }

@@ -13,7 +13,7 @@ struct WidenArgs {
   void* dst;
   size_t count;
   Loop inner = {}, outer = {};
-  int zero = 0;  // for codes
+  int zero = 0;  // for int8
 };
 
 struct WidenKernel : KernelInfo {
@@ -21,24 +21,21 @@ struct WidenKernel : KernelInfo {
   void (*run)(const WidenArgs&);
 };
 
-// Halves are clamp(src + residual). Codes are round(clamp((src + bias) * scales)) + zero_point. The
-// source, bias and scales are read in whole vectors.
+// Applies the epilogue to sums in memory, which are read in whole vectors.
 struct NarrowArgs {
   const void* src;
   void* dst;
   size_t count;
   Loop inner = {}, outer = {};
-  Clamp clamp = kNoClamp;
-  const void* residual = nullptr;
+  Epilogue epilogue = {};          // for int8 its bias is unused, and only f32 sums may lack scales
+  const void* residual = nullptr;  // only for f16
   size_t residual_inner = 0, residual_outer = 0;
-  const int32_t* bias = nullptr;  // only for integer sums
-  const float* scales = nullptr;
-  int zero_point = 0;
+  const int32_t* integer_bias = nullptr;  // only for int32 sums
 };
 
 struct NarrowKernel : KernelInfo {
   Type src;
-  bool makes_codes;  // of either sign; otherwise halves
+  bool quantizes;  // to int8 of either sign; otherwise it makes f16
   void (*run)(const NarrowArgs&);
 };
 

@@ -7,12 +7,6 @@ namespace tw {
 
 inline constexpr size_t kMaxStripColumns = 20;
 
-// For tensors of codes, which take no residual. Their clamp is less the output's zero point.
-struct Coding {
-  float input_zero = 0, output_zero = 0;
-  const float* scales = nullptr;  // for each output channel, read in whole vectors
-};
-
 // One row of taps sliding along one row of input. Output i takes tap t from column
 // i * stride + t, for the kernel's own stride and taps.
 struct DepthwiseRow {
@@ -30,8 +24,8 @@ struct ChannelVector {
   int32_t lanes[kMaxLanes];  // each lane's input, counted from first_input, if the kernel permutes
 };
 
-// Strips of outputs along a row: clamp(the sum over `rows` + bias + residual). Strides are in
-// bytes.
+// Strips of outputs along a row: the epilogue of the sum over `rows`. It always has a bias,
+// and for int8 no residual. Strides are in bytes.
 struct DepthwiseArgs {
   size_t outputs;               // in each strip
   size_t strips, strip_stride;  // each reads this far past the columns of the one before
@@ -41,16 +35,16 @@ struct DepthwiseArgs {
   size_t vector_count;
   // The channels that may be loaded from first_input, and from first_output of the residual. Masked
   // loads are slow on some CPUs, so vectors should overlap if that makes both a whole vector.
-  // Types other than f32 need that.
+  // Types other than f32 need that, except in the kernels of one tap.
   size_t input_lanes, residual_lanes;
-  const float* weights;  // [vector][weight_count, then the bias][lane]
+  const float* weights;  // [vector][weight_count][lane]
   size_t weight_count;
   const void* residual;  // optional
   size_t residual_stride;
   void* out;
   size_t out_stride;
-  Clamp clamp;
-  Coding coding = {};
+  Epilogue epilogue;
+  float input_zero = 0;
 };
 
 struct DepthwiseKernel : KernelInfo {
@@ -79,8 +73,8 @@ struct SlideArgs {
   size_t residual_stride, residual_row_stride;
   void* out;
   size_t out_stride, out_row_stride;
-  Clamp clamp;
-  Coding coding = {};
+  Epilogue epilogue;
+  float input_zero = 0;
 };
 
 struct SlideKernel : KernelInfo {

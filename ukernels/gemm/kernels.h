@@ -27,24 +27,23 @@ struct Prefetch {
 // `start` does not move. The output that would follow the last tile is prefetched.
 struct Repeat {
   size_t tiles = 1;
-  size_t a = 0, b = 0, bias = 0, residual = 0, out = 0;
+  size_t a = 0, b = 0, channel = 0, residual = 0, out = 0;
 };
 
 inline constexpr size_t kMaxTileRows = 8;
 
 // One tile of rows, across any number of columns. Each row of A is gathered from `taps` runs of
 // `depth` floats, which is what makes a convolution a matrix product without copying its input.
-// out = clamp(A * B + start + bias + residual), summed in that order.
+// out = epilogue(A * B + start).
 struct IgemmArgs {
   size_t rows, columns, taps, depth;
   const float* const* a;  // [taps][kMaxTileRows]
   PackedView b;
   const float* start;            // optional; rows padded to whole vectors
   size_t start_stride;           // in floats
-  const float* bias;             // optional; readable to a whole vector
   const float* const* residual;  // optional; [rows]
   float* const* out;             // [rows]
-  Clamp clamp;
+  Epilogue epilogue;
   Prefetch prefetch;
   Repeat repeat;
 };

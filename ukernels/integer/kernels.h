@@ -1,4 +1,4 @@
-// Exact products of codes, and Winograd's F(4x4, 3x3) on integers. Sums wrap modulo 2^32, and
+// Exact products of int8, and Winograd's F(4x4, 3x3) on integers. Sums wrap modulo 2^32, and
 // strides are in bytes.
 #pragma once
 
@@ -22,10 +22,11 @@ struct IntegerGemmArgs {
 struct IntegerGemmKernel : KernelInfo {
   Type a, b;
   size_t step_values, max_rows, panel_columns;
+  double step_slots;  // for a step of one vector of sums
   void (*run)(const IntegerGemmArgs&);
 };
 
-// Bt d B for one 6x6 tile of codes, each less 128 if they are unsigned. Writes whole vectors of s16
+// Bt d B for one 6x6 tile of int8 values, each less 128 if they are unsigned. Writes whole vectors of s16
 // to each of 36 planes.
 struct IntegerInputKernel : KernelInfo {
   Type src;

@@ -26,15 +26,15 @@ TW_INLINE F32 load(const float* p, Tail t) {
   alignas(64) static constexpr int32_t kMasks[2 * kLanes] = {-1, -1, -1, -1, -1, -1, -1, -1};
   return _mm256_maskload_ps(p, load_as<__m256i>(kMasks + kLanes - t.count));
 }
-TW_INLINE F32 widen(const Half*, __m128i v) { return _mm256_cvtph_ps(v); }
-template <Code T>
+TW_INLINE F32 widen(const F16*, __m128i v) { return _mm256_cvtph_ps(v); }
+template <Int8 T>
 TW_INLINE __m256i extend(const T*, __m128i v) {
   return std::is_signed_v<T> ? _mm256_cvtepi8_epi32(v) : _mm256_cvtepu8_epi32(v);
 }
-TW_INLINE F32 widen(const Code auto* p, __m128i v) { return _mm256_cvtepi32_ps(extend(p, v)); }
-TW_INLINE I32 load_codes(const Code auto* p) { return I32(extend(p, _mm_loadu_si64(p))); }
-TW_INLINE F32 load(const Half* p, Whole = {}) { return widen(p, load_as<__m128i>(p)); }
-TW_INLINE F32 load(const Code auto* p, Whole = {}) { return widen(p, _mm_loadu_si64(p)); }
+TW_INLINE F32 widen(const Int8 auto* p, __m128i v) { return _mm256_cvtepi32_ps(extend(p, v)); }
+TW_INLINE I32 load_int8(const Int8 auto* p) { return I32(extend(p, _mm_loadu_si64(p))); }
+TW_INLINE F32 load(const F16* p, Whole = {}) { return widen(p, load_as<__m128i>(p)); }
+TW_INLINE F32 load(const Int8 auto* p, Whole = {}) { return widen(p, _mm_loadu_si64(p)); }
 TW_INLINE F32 load(const auto* p, Tail t) {
   return widen(p, load_few<__m128i>(p, t.count * sizeof *p));
 }
@@ -56,18 +56,18 @@ TW_INLINE void store(float* p, F32 v, Tail t) {
   }
   if (t.count & 1) _mm_store_ss(p, rest);
 }
-TW_INLINE __m128i narrow(const Half*, F32 v) {
+TW_INLINE __m128i narrow(const F16*, F32 v) {
   return _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT);
 }
-template <Code T>
+template <Int8 T>
 TW_INLINE __m128i narrow(const T*, F32 v) {
   const __m256i rounded = _mm256_cvtps_epi32(v);
   const __m128i words =
       _mm_packs_epi32(_mm256_castsi256_si128(rounded), _mm256_extracti128_si256(rounded, 1));
   return std::is_signed_v<T> ? _mm_packs_epi16(words, words) : _mm_packus_epi16(words, words);
 }
-TW_INLINE void store(Half* p, F32 v, Whole = {}) { store_as(p, narrow(p, v)); }
-TW_INLINE void store(Code auto* p, F32 v, Whole = {}) { _mm_storeu_si64(p, narrow(p, v)); }
+TW_INLINE void store(F16* p, F32 v, Whole = {}) { store_as(p, narrow(p, v)); }
+TW_INLINE void store(Int8 auto* p, F32 v, Whole = {}) { _mm_storeu_si64(p, narrow(p, v)); }
 TW_INLINE void store(auto* p, F32 v, Tail t) { store_few(p, narrow(p, v), t.count * sizeof *p); }
 
 TW_INLINE U8 load_bytes(const void* p, size_t count) { return load_few<U8>(p, count); }
@@ -82,7 +82,7 @@ TW_INLINE void store_piece(void* p, U8 v) {
 }
 TW_INLINE I32 sum_bytes(U8 v) { return I32(_mm256_sad_epu8(__m256i(v), _mm256_setzero_si256())); }
 
-template <Code T>
+template <Int8 T>
 TW_INLINE I16 load_words(const T* p) {
   const auto v = load_as<__m128i>(p);
   return I16(std::is_signed_v<T> ? _mm256_cvtepi8_epi16(v) : _mm256_cvtepu8_epi16(v));

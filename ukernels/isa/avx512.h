@@ -30,31 +30,31 @@ TW_INLINE F32 splat(float x) { return _mm512_set1_ps(x); }
 
 TW_INLINE F32 load(const float* p, Whole = {}) { return _mm512_loadu_ps(p); }
 TW_INLINE F32 load(const float* p, Tail t) { return _mm512_maskz_loadu_ps(t.mask, p); }
-TW_INLINE F32 load(const Half* p, Whole = {}) { return _mm512_cvtph_ps(_mm256_loadu_epi16(p)); }
-TW_INLINE F32 load(const Half* p, Tail t) {
+TW_INLINE F32 load(const F16* p, Whole = {}) { return _mm512_cvtph_ps(_mm256_loadu_epi16(p)); }
+TW_INLINE F32 load(const F16* p, Tail t) {
   return _mm512_cvtph_ps(_mm256_maskz_loadu_epi16(t.mask, p));
 }
 
 TW_INLINE void store(float* p, F32 v, Whole = {}) { _mm512_storeu_ps(p, v); }
 TW_INLINE void store(float* p, F32 v, Tail t) { _mm512_mask_storeu_ps(p, t.mask, v); }
-TW_INLINE void store(Half* p, F32 v, Whole = {}) {
+TW_INLINE void store(F16* p, F32 v, Whole = {}) {
   _mm256_storeu_epi16(p, _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
 }
-TW_INLINE void store(Half* p, F32 v, Tail t) {
+TW_INLINE void store(F16* p, F32 v, Tail t) {
   _mm256_mask_storeu_epi16(p, t.mask, _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
 }
 
-template <Code T>
+template <Int8 T>
 TW_INLINE __m512i extend(const T*, __m128i v) {
   return std::is_signed_v<T> ? _mm512_cvtepi8_epi32(v) : _mm512_cvtepu8_epi32(v);
 }
-TW_INLINE F32 widen(const Code auto* p, __m128i v) { return _mm512_cvtepi32_ps(extend(p, v)); }
-TW_INLINE I32 load_codes(const Code auto* p) { return I32(extend(p, load_as<__m128i>(p))); }
+TW_INLINE F32 widen(const Int8 auto* p, __m128i v) { return _mm512_cvtepi32_ps(extend(p, v)); }
+TW_INLINE I32 load_int8(const Int8 auto* p) { return I32(extend(p, load_as<__m128i>(p))); }
 TW_INLINE __m128i narrow(F32 v) { return _mm512_cvtepi32_epi8(_mm512_cvtps_epi32(v)); }
-TW_INLINE F32 load(const Code auto* p, Whole = {}) { return widen(p, load_as<__m128i>(p)); }
-TW_INLINE F32 load(const Code auto* p, Tail t) { return widen(p, _mm_maskz_loadu_epi8(t.mask, p)); }
-TW_INLINE void store(Code auto* p, F32 v, Whole = {}) { store_as(p, narrow(v)); }
-TW_INLINE void store(Code auto* p, F32 v, Tail t) { _mm_mask_storeu_epi8(p, t.mask, narrow(v)); }
+TW_INLINE F32 load(const Int8 auto* p, Whole = {}) { return widen(p, load_as<__m128i>(p)); }
+TW_INLINE F32 load(const Int8 auto* p, Tail t) { return widen(p, _mm_maskz_loadu_epi8(t.mask, p)); }
+TW_INLINE void store(Int8 auto* p, F32 v, Whole = {}) { store_as(p, narrow(v)); }
+TW_INLINE void store(Int8 auto* p, F32 v, Tail t) { _mm_mask_storeu_epi8(p, t.mask, narrow(v)); }
 
 TW_INLINE __mmask64 byte_mask(size_t count) { return ~uint64_t{0} >> (64 - count); }
 TW_INLINE U8 load_bytes(const void* p, size_t count) {
@@ -75,7 +75,7 @@ TW_INLINE void store_piece(void* p, U8 v) {
 }
 TW_INLINE I32 sum_bytes(U8 v) { return I32(_mm512_sad_epu8(__m512i(v), _mm512_setzero_si512())); }
 
-template <Code T>
+template <Int8 T>
 TW_INLINE I16 load_words(const T* p) {
   const auto v = load_as<__m256i>(p);
   return I16(std::is_signed_v<T> ? _mm512_cvtepi8_epi16(v) : _mm512_cvtepu8_epi16(v));

@@ -20,9 +20,9 @@ namespace tw {
 struct Whole {};
 
 template <class T>
-concept Code = std::is_same_v<T, int8_t> || std::is_same_v<T, uint8_t>;
+concept Int8 = std::is_same_v<T, int8_t> || std::is_same_v<T, uint8_t>;
 template <class T>
-concept Narrow = Code<T> || std::is_same_v<T, Half>;
+concept Narrow = Int8<T> || std::is_same_v<T, F16>;
 
 // Integer arithmetic, because the result may lie in an image's padding, outside its buffer.
 template <class T>

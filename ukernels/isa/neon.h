@@ -10,23 +10,23 @@ namespace tw::neon {
 using namespace portable;
 using portable::load, portable::store;
 
-TW_INLINE F32 load(const Half* p, Whole = {}) { return vcvt_f32_f16(load_as<float16x4_t>(p)); }
-TW_INLINE void store(Half* p, F32 v, Whole = {}) { store_as(p, vcvt_f16_f32(v)); }
+TW_INLINE F32 load(const F16* p, Whole = {}) { return vcvt_f32_f16(load_as<float16x4_t>(p)); }
+TW_INLINE void store(F16* p, F32 v, Whole = {}) { store_as(p, vcvt_f16_f32(v)); }
 
-template <Code T>
+template <Int8 T>
 TW_INLINE int16x8_t extend(const T*, uint8x8_t v) {
   return std::is_signed_v<T> ? vmovl_s8(int8x8_t(v)) : int16x8_t(vmovl_u8(v));
 }
-TW_INLINE I16 load_words(const Code auto* p) { return extend(p, load_as<uint8x8_t>(p)); }
-TW_INLINE I32 load_codes(const Code auto* p) {
+TW_INLINE I16 load_words(const Int8 auto* p) { return extend(p, load_as<uint8x8_t>(p)); }
+TW_INLINE I32 load_int8(const Int8 auto* p) {
   return vmovl_s16(vget_low_s16(extend(p, vcreate_u8(load_as<uint32_t>(p)))));
 }
-TW_INLINE F32 load(const Code auto* p, Whole = {}) { return vcvtq_f32_s32(load_codes(p)); }
+TW_INLINE F32 load(const Int8 auto* p, Whole = {}) { return vcvtq_f32_s32(load_int8(p)); }
 
 TW_INLINE uint8x8_t low_bytes(I32 a, I32 b) {
   return vmovn_u16(vuzp1q_u16(uint16x8_t(a), uint16x8_t(b)));
 }
-TW_INLINE void store(Code auto* p, F32 v, Whole = {}) {
+TW_INLINE void store(Int8 auto* p, F32 v, Whole = {}) {
   const I32 rounded = vcvtnq_s32_f32(v);
   store_as(p, uint32x2_t(low_bytes(rounded, rounded))[0]);
 }

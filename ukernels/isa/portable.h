@@ -42,7 +42,7 @@ TW_APART F32 load(const T* p, Tail t) {
   F32 v{};
   for (size_t i = 0; i < t.count; ++i) {
     const auto bits = static_cast<uint16_t>(p[i]);
-    v[i] = Code<T> ? static_cast<float>(p[i]) : fp16_ieee_to_fp32_value(bits);
+    v[i] = Int8<T> ? static_cast<float>(p[i]) : fp16_ieee_to_fp32_value(bits);
   }
   return v;
 }
@@ -50,12 +50,12 @@ template <class T>
 TW_APART void store(T* p, F32 v, Tail t) {
   const I32 bits = I32(v + splat(0x1.8p23F));  // the low bits of this sum are the rounded integer
   for (size_t i = 0; i < t.count; ++i) {
-    p[i] = static_cast<T>(Code<T> ? bits[i] : fp16_ieee_from_fp32_value(v[i]));
+    p[i] = static_cast<T>(Int8<T> ? bits[i] : fp16_ieee_from_fp32_value(v[i]));
   }
 }
 TW_INLINE F32 load(const auto* p, Whole = {}) { return load(p, tail(kLanes)); }
 TW_INLINE void store(auto* p, F32 v, Whole = {}) { store(p, v, tail(kLanes)); }
-TW_INLINE I32 load_codes(const Code auto* p) { return I32{p[0], p[1], p[2], p[3]}; }
+TW_INLINE I32 load_int8(const Int8 auto* p) { return I32{p[0], p[1], p[2], p[3]}; }
 
 // The first 1 to sizeof(U8) bytes.
 TW_INLINE U8 load_bytes(const void* p, size_t count) { return load_few<U8>(p, count); }
@@ -75,7 +75,7 @@ TW_INLINE I32 sum_bytes(U8 v) {
 }
 
 // Codes in 16-bit lanes.
-template <Code T>
+template <Int8 T>
 TW_INLINE I16 load_words(const T* p) {
   return __builtin_convertvector(load_as<Vector<T, 8>>(p), I16);
 }

@@ -12,36 +12,36 @@ using portable::load, portable::store;
 
 // There are no instructions for halves. Neither of these computes with a denormal float, which a
 // host may have told the CPU to flush.
-inline constexpr int32_t kRebias = (127 - 15) << 23, kLeastNormalHalf = kRebias + (1 << 23);
-TW_APART F32 widen(const Half*, __m128i v) {
+inline constexpr int32_t kRebias = (127 - 15) << 23, kLeastNormalF16 = kRebias + (1 << 23);
+TW_APART F32 widen(const F16*, __m128i v) {
   const I32 bits = I32(_mm_cvtepu16_epi32(v)), magnitude = bits & 0x7fff;
   const I32 normal = (magnitude << 13) + kRebias + ((magnitude >= 0x7c00) & kRebias);
   const I32 denormal = I32(__builtin_convertvector(magnitude, F32) * 0x1p-24F);
   return F32(U32(magnitude < 0x400 ? denormal : normal) | U32(bits ^ magnitude) << 16);
 }
-TW_APART __m128i narrow(const Half*, F32 v) {
+TW_APART __m128i narrow(const F16*, F32 v) {
   const I32 magnitude = I32(v) & INT32_MAX, infinity = I32{} + 0x7c00;
   const I32 rounded = (magnitude - kRebias + 0xfff + (magnitude >> 13 & 1)) >> 13;
   const I32 denormal = I32(F32(magnitude) + 0.5F) & 0xffff;  // 0.5's last place is 2^-24
   const I32 large = (rounded < infinity ? rounded : infinity) | ((magnitude > 0x7f800000) & 0x200);
-  const I32 bits = (magnitude < kLeastNormalHalf ? denormal : large) | (I32(v) >> 16 & 0x8000);
+  const I32 bits = (magnitude < kLeastNormalF16 ? denormal : large) | (I32(v) >> 16 & 0x8000);
   return _mm_packus_epi32(__m128i(bits), __m128i(bits));
 }
 
-template <Code T>
+template <Int8 T>
 TW_INLINE __m128i extend(const T*, __m128i v) {
   return std::is_signed_v<T> ? _mm_cvtepi8_epi32(v) : _mm_cvtepu8_epi32(v);
 }
-TW_INLINE F32 widen(const Code auto* p, __m128i v) { return _mm_cvtepi32_ps(extend(p, v)); }
-template <Code T>
+TW_INLINE F32 widen(const Int8 auto* p, __m128i v) { return _mm_cvtepi32_ps(extend(p, v)); }
+template <Int8 T>
 TW_INLINE __m128i narrow(const T*, F32 v) {
   const __m128i rounded = _mm_cvtps_epi32(v), words = _mm_packs_epi32(rounded, rounded);
   return std::is_signed_v<T> ? _mm_packs_epi16(words, words) : _mm_packus_epi16(words, words);
 }
 
-TW_INLINE __m128i load_lanes(const Half* p) { return _mm_loadu_si64(p); }
-TW_INLINE __m128i load_lanes(const Code auto* p) { return _mm_cvtsi32_si128(load_as<int32_t>(p)); }
-TW_INLINE I32 load_codes(const Code auto* p) { return I32(extend(p, load_lanes(p))); }
+TW_INLINE __m128i load_lanes(const F16* p) { return _mm_loadu_si64(p); }
+TW_INLINE __m128i load_lanes(const Int8 auto* p) { return _mm_cvtsi32_si128(load_as<int32_t>(p)); }
+TW_INLINE I32 load_int8(const Int8 auto* p) { return I32(extend(p, load_lanes(p))); }
 TW_INLINE F32 load(const Narrow auto* p, Whole = {}) { return widen(p, load_lanes(p)); }
 TW_INLINE void store(Narrow auto* p, F32 v, Whole = {}) {
   const __m128i lanes = narrow(p, v);
@@ -50,7 +50,7 @@ TW_INLINE void store(Narrow auto* p, F32 v, Whole = {}) {
 
 TW_INLINE I32 sum_bytes(U8 v) { return I32(_mm_sad_epu8(__m128i(v), _mm_setzero_si128())); }
 
-template <Code T>
+template <Int8 T>
 TW_INLINE I16 load_words(const T* p) {
   const __m128i v = _mm_loadu_si64(p);
   return I16(std::is_signed_v<T> ? _mm_cvtepi8_epi16(v) : _mm_cvtepu8_epi16(v));

@@ -14,8 +14,8 @@ struct RunsKernel : KernelInfo {
 };
 
 // Transposes between streams, each of which has its items in a row, and items, each of which has
-// its streams in a row. A zip reads the streams, and an unzip writes them.
-struct ZipArgs {
+// its streams in a row. Interleaving reads the streams, and deinterleaving writes them.
+struct InterleaveArgs {
   const void* src;
   void* dst;
   const size_t* offsets;  // of each stream
@@ -23,16 +23,16 @@ struct ZipArgs {
   size_t streams, item_stride;
   size_t items;
   Loop outer;
-  size_t ahead = 0;  // if not 0, how far along many streams to prefetch
+  size_t ahead = 0;  // if not 0, how far along many streams interleaving prefetches
 };
 
-struct ZipKernel : KernelInfo {
-  bool unzips;
+struct InterleaveKernel : KernelInfo {
+  bool deinterleaves;
   size_t element;
   size_t
       ways;  // streams at a time. A kernel that fills a piece takes any number; others only this.
   size_t width;  // of a vector; shorter streams are slow
-  void (*run)(const ZipArgs&);
+  void (*run)(const InterleaveArgs&);
 };
 
 inline constexpr size_t kMaxWindows = 16;

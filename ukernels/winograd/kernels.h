@@ -5,7 +5,7 @@
 
 namespace tw {
 
-enum class Stage : uint8_t { input, weights, output };
+enum class Transform : uint8_t { input, weights, output };
 
 // What a pass does beside multiplying by its matrix.
 enum class Role : uint8_t {
@@ -15,8 +15,8 @@ enum class Role : uint8_t {
   // vectors. Returns the energy: the largest sum of squares over the points of any one channel of
   // any line, or NaN.
   load,
-  // Scratch to a tensor, adding bias and residual and clamping. Points outside `live_points` are
-  // not written. Reads whole vectors of scratch and bias.
+  // Scratch to a tensor, through the epilogue. Points outside `live_points` are
+  // not written. Reads whole vectors of scratch.
   store,
 };
 
@@ -32,22 +32,21 @@ struct PassArgs {
   PassStrides dst_strides;
   size_t blocks, lines, channels;
   uint32_t live_points = ~0U;  // a bit for each
-  const float* bias = nullptr;
+  Epilogue epilogue = {};
   const void* residual = nullptr;
   PassStrides residual_strides = {};
-  Clamp clamp = kNoClamp;
 };
 
 inline constexpr size_t kMaxPoints = 10;
 
 struct PassKernel : KernelInfo {
-  Stage stage;
+  Transform transform;
   Role role;
   Type type;      // of the tensor
   bool textbook;  // Lagrange's denominators are in the input matrix, not the weights'
   size_t inputs, outputs;
   const float* matrix;  // [outputs][inputs]
-  float amplification;  // of rounding errors, by the whole 1-D algorithm; 0 for the input stage
+  float amplification;  // of rounding errors, by the whole 1-D algorithm; 0 for the input transform
   float operations;     // arithmetic instructions for each vector of channels
   float (*run)(const PassArgs&);
 };

@@ -148,7 +148,7 @@ void match_conv(Match& match) {
   const QuantizedConstant quantized = QuantizedConstant::under(*weights, match);
   const Layer unfused = match.layer;
   if (const std::optional<Match::Codes> codes =
-          is_code(quantized.codes.type) ? match.fuse_codes() : std::nullopt) {
+          is_quantized(quantized.codes.type) ? match.fuse_codes() : std::nullopt) {
     Integers steps;
     // Sums of codes count whole steps, which may be too coarse for a bias that is not on them.
     bool close = true;

@@ -143,7 +143,7 @@ std::optional<Match::Codes> Match::fuse_codes() {
     const Node& source = *layer.inputs[0]->producer;
     const tw_clamp clamp = fuse_clamp();
     const Node* sink = next("QuantizeLinear");
-    need(sink != nullptr && is_code(source.input(0)->type) &&
+    need(sink != nullptr && is_quantized(source.input(0)->type) &&
              sink->outputs[0]->type == source.input(0)->type,
          "");
     absorb(source);

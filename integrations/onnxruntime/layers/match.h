@@ -39,7 +39,7 @@ inline void need(bool condition, const char* reason) {
 }
 
 inline bool is_float(tw_type type) { return type == TW_F32 || type == TW_F16; }
-inline bool is_code(tw_type type) { return type == TW_S8 || type == TW_U8; }
+inline bool is_quantized(tw_type type) { return type == TW_S8 || type == TW_U8; }
 
 size_t rank_of(const Value& value);
 const Value& constant(const Value* value, const char* reason);

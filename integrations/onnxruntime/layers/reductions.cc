@@ -55,11 +55,12 @@ struct Pool {
   }
 
   SharedOperator create(const tw_pooling& given) const {
-    return average ? share(tw_average_pool2d_create,
-                           tw_average_pool2d_desc{sizeof(tw_average_pool2d_desc), given,
-                                                  counts_padding})
-                   : share(tw_max_pool2d_create, tw_max_pool2d_desc{sizeof(tw_max_pool2d_desc),
-                                                                    given, TW_NO_INDICES, TW_S32});
+    return average
+               ? share(tw_average_pool2d_create,
+                       tw_average_pool2d_desc{sizeof(tw_average_pool2d_desc), given, counts_padding,
+                                              0})
+               : share(tw_max_pool2d_create, tw_max_pool2d_desc{sizeof(tw_max_pool2d_desc), given,
+                                                                TW_NO_INDICES, TW_S32, 0});
   }
 
   tw_pooling pooling;
@@ -73,7 +74,7 @@ struct Pool {
 void match_pool(Match& match) {
   const Node& node = match.node;
   const bool average = node.op.ends_with("AveragePool");
-  need(is_float(node.input(0)->type) || (!average && is_code(node.input(0)->type)),
+  need(is_float(node.input(0)->type) || (!average && is_quantized(node.input(0)->type)),
        "its type is not f32 or f16");
   // The host cannot move it to NHWC with a second output, even one that is left out.
   need(node.outputs.size() == 1, "it gives indices");
@@ -115,7 +116,7 @@ void match_reduce(Match& match) {
               : node.op == "ReduceMin"  ? TW_REDUCE_MIN
                                         : TW_REDUCE_MAX;
   const bool sums = desc.kind == TW_REDUCE_SUM || desc.kind == TW_REDUCE_MEAN;
-  need(is_float(node.input(0)->type) || (!sums && is_code(node.input(0)->type)),
+  need(is_float(node.input(0)->type) || (!sums && is_quantized(node.input(0)->type)),
        "its type is not f32 or f16");
   const auto rank = static_cast<int64_t>(rank_of(*node.input(0)));
   const Integers given = node.input(1) != nullptr

@@ -1,138 +1,133 @@
-// The convolution and fully connected operators, and their choice of algorithm.
+// The convolution and fully connected operators: their shapes, and which weights each kind keeps.
 #include <algorithm>
-#include <string_view>
 
-#include "src/operators/conv/depthwise.h"
-#include "src/operators/conv/direct.h"
-#include "src/operators/conv/shapes.h"
-#include "src/operators/conv/staged.h"
+#include "src/operators/conv/select.h"
 #include "src/operators/create.h"
-#include "src/operators/gemm/product.h"
-#include "src/operators/quantized/plans.h"
-#include "src/operators/winograd/fused.h"
+#include "src/operators/depthwise/depthwise.h"
+#include "src/operators/filter/direct.h"
+#include "src/operators/tensor.h"
 
 namespace tw {
 namespace {
 
-std::string_view checked_algorithm(const tw_plan_desc& desc) {
-  const std::string_view name = desc.algorithm;
-  if (name != "auto" && name != "direct" && name != "winograd" && !name.starts_with("winograd-")) {
-    invalid(R"(algorithm is "%.40s": it must be "auto", "direct", "winograd" or "winograd-HxW")",
-            desc.algorithm);
-  }
-  return name;
-}
+// Fully connected takes the rows of any tensor as pixels.
+enum class Shape : uint8_t { images, rows };
 
-class DenseConvolution final : public Operator {
+class FilterOperator : public Operator {
  public:
-  DenseConvolution(Filter filter, const GivenWeights& given)
-      : filter_(std::move(filter)), packed_(filter_, given), winograd_(filter_, packed_) {}
+  FilterOperator(Filter filter, Shape shape) : filter_(std::move(filter)), shape_(shape) {}
 
-  std::unique_ptr<Plan> plan(const tw_plan_desc& desc) const override {
-    return plan_in_floats(
-        make_request(filter_, Shape::images, desc), [&](const ConvRequest& request) {
-          const std::string_view name = checked_algorithm(request.desc);
-          if (name == "direct" || request.geometry.pixels() == 0)
-            return plan_direct(request, packed_);
-          const std::optional<Schedule> schedule = choose_schedule(request, winograd_);
-          if (name == "auto" && (!schedule || direct_slots(request, packed_) <= schedule->slots)) {
-            return plan_direct(request, packed_);
-          }
-          return plan_winograd(request, winograd_, *schedule);
-        });
+  bool takes_residual() const override { return !is_quantized(filter_.weight_type); }
+  Fusion fusion() const override {
+    return !takes_residual() ? Fusion::none : clamps(filter_.epilogue.clamp) ? Fusion::clamp : Fusion::all;
   }
+  bool reads(const tw_layout& input) const override { return is_row_major(input) && has_even_images(input); }
+
+  std::vector<tw_layout> infer(std::span<const tw_layout> inputs) const override {
+    const tw_layout& input = inputs[kInput];
+    if (filter_.type) require_type(input, "input", api_type(*filter_.type));
+    filter_.check_type(arithmetic_type(input.type, "input.type"));
+    tw_layout output = shape_only(input.type, dims_of(input));
+    if (shape_ == Shape::images) {
+      require_rank(input, "input", 4, "[N, H, W, C]");
+      for (size_t axis = 0; axis < 2; ++axis)
+        output.dims[axis + 1] = slide(filter_.window, axis, input.dims[axis + 1]).output;
+    }
+    if (input.rank == 0) invalid("input has rank 0: it must end in the input channels");
+    if (input.dims[input.rank - 1] != filter_.groups * filter_.inputs) {
+      invalid("input has shape %s: its last dimension must be the operator's %zu input channels",
+              shape_text(input).c_str(), filter_.groups * filter_.inputs);
+    }
+    output.dims[input.rank - 1] = filter_.groups * filter_.outputs;
+    return {output};
+  }
+
+ protected:
+  ConvRequest request(const Tensors& tensors, const PlanOptions& options) const {
+    if (!std::ranges::all_of(tensors.inputs, has_even_images) || !has_even_images(tensors.output()))
+      unsupported("strides: the leading dimensions of each tensor must be evenly spaced");
+    const Extents input = Extents::of(tensors.input());
+    const Type type = type_of(tensors.input().type);
+    ConvRequest result = {.filter = filter_,
+                          .tensors = tensors,
+                          .options = options,
+                          .geometry = {tensors, slide(filter_.window, 0, input.rows), slide(filter_.window, 1, input.columns)},
+                          .type = type,
+                          .epilogue = filter_.epilogue_for(type)};
+    if (takes_residual()) result.epilogue.append(options.fused);
+    return result;
+  }
+
+  const Filter filter_;
 
  private:
-  Filter filter_;
-  PackedWeights packed_;
-  WinogradWeights winograd_;
+  static bool has_even_images(const tw_layout& layout) {
+    return layout.rank <= 4 || flatten(layout, 0, layout.rank - 3);
+  }
+
+  Shape shape_;
 };
 
-class DepthwiseConvolution final : public Operator {
+class DenseConvolution final : public FilterOperator {
  public:
-  DepthwiseConvolution(Filter filter, const GivenWeights& given)
-      : filter_(std::move(filter)), weights_(filter_, given) {}
+  DenseConvolution(Filter filter, const GivenWeights& given)
+      : FilterOperator(std::move(filter), Shape::images), weights_(DenseWeights::create(filter_, given)) {}
 
-  std::unique_ptr<Plan> plan(const tw_plan_desc& desc) const override {
-    require_direct(desc);
-    const auto planner = [&](const ConvRequest& request) {
-      return plan_depthwise(request, weights_);
-    };
-    const ConvRequest request = make_request(filter_, Shape::images, desc);
-    std::unique_ptr<Plan> plan = planner(request);
-    return plan ? std::move(plan) : plan_in_floats(request, planner);
+  std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override {
+    return select_algorithm(request(tensors, options), *weights_);
   }
 
  private:
-  Filter filter_;
+  std::shared_ptr<const DenseWeights> weights_;
+};
+
+class DepthwiseConvolution final : public FilterOperator {
+ public:
+  DepthwiseConvolution(Filter filter, const GivenWeights& given)
+      : FilterOperator(std::move(filter), Shape::images), weights_(filter_, given) {}
+
+  std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override {
+    require_direct(options);
+    return plan_depthwise(request(tensors, options), weights_);
+  }
+  std::vector<Stage> stages(const Tensors& tensors, const PlanOptions& options) const override {
+    require_direct(options);
+    return convert_if_faster(Operator::stages(tensors, options)[0], request(tensors, options), weights_);
+  }
+
+ private:
   DepthwiseWeights weights_;
 };
 
-// Fully connected, or a 1x1 convolution of every pixel: a matrix product. Halves stay halves.
-class Pointwise final : public Operator {
+// Fully connected, or a 1x1 convolution of every pixel. Weights of f16 stay that.
+class Pointwise final : public FilterOperator {
  public:
   Pointwise(Filter filter, Shape shape, const void* weights)
-      : filter_(std::move(filter)),
-        shape_(shape),
+      : FilterOperator(std::move(filter), shape),
         kernel_(choose_kernel(filter_.weight_type, 1, filter_.inputs, filter_.outputs)),
-        panels_({kernel_, filter_.inputs, filter_.outputs}, 1) {
-    const size_t element = size_of(filter_.weight_type);
-    Mover(panels_.packing(element, filter_.inputs * element)).run(weights, panels_.panel(0, 0));
-  }
+        panels_(PanelLayout(kernel_, filter_.inputs, filter_.outputs)
+                    .pack(weights, size_of(filter_.weight_type), filter_.inputs * size_of(filter_.weight_type))) {}
 
-  std::unique_ptr<Plan> plan(const tw_plan_desc& desc) const override {
-    const ConvRequest request = make_request(filter_, shape_, desc);
-    const auto& [batch, h, w, input, output, residual] = request.geometry;
-    const Type type = request.narrowing.type;
-    Product product = {type,
-                       w.output,
-                       filter_.outputs,
-                       filter_.inputs,
-                       {input.pixel, 0, output.pixel, residual.pixel},
-                       size_of(type),
-                       filter_.has_bias ? filter_.bias.data() : nullptr,
-                       request.narrowing.clamp};
-    product.repeat({h.output, {input.row, 0, output.row, residual.row}});
-    product.repeat({batch, {input.image, 0, output.image, residual.image}});
-    return plan_product(request.tensors, desc, product, {&kernel_, &panels_, filter_.weight_type});
+  std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override {
+    require_direct(options);
+    return plan_product(tensors, options, as_product(request(tensors, options), kernel_, *panels_));
   }
 
  private:
-  Filter filter_;
-  Shape shape_;
   const IgemmKernel& kernel_;
-  Panels panels_;
+  std::shared_ptr<const Panels> panels_;
 };
 
-class IntegerConvolution final : public Operator {
+class IntegerConvolution final : public FilterOperator {
  public:
   IntegerConvolution(Filter filter, Shape shape, CentredWeights centred)
-      : filter_(std::move(filter)), shape_(shape), weights_(filter_, std::move(centred)) {}
+      : FilterOperator(std::move(filter), shape), weights_(filter_, std::move(centred)) {}
 
-  std::unique_ptr<Plan> plan(const tw_plan_desc& desc) const override {
-    const ConvRequest request = make_request(filter_, shape_, desc);
-    weights_.centred().check_overflow(request.narrowing.type);
-    const std::string_view name = checked_algorithm(desc);
-    if (name == "direct" || request.geometry.pixels() == 0)
-      return plan_integer_direct(request, weights_);
-    const char* obstacle = weights_.winograd_obstacle();
-    if (name.starts_with("winograd-") && name != "winograd-4x4")
-      obstacle = "codes have only the 4x4 tile";
-    if (obstacle == nullptr &&
-        !weights_.winograd_layout().fits(filter_.groups, desc.max_weight_bytes))
-      obstacle = "its weights would pass max_weight_bytes, or the limit on sizes";
-    if (name != "auto" && obstacle != nullptr)
-      unsupported("algorithm is \"%.40s\": %s", desc.algorithm, obstacle);
-    const bool direct =
-        name == "auto" && (obstacle != nullptr || integer_direct_slots(request, weights_) <=
-                                                      integer_winograd_slots(request, weights_));
-    return direct ? plan_integer_direct(request, weights_)
-                  : plan_integer_winograd(request, weights_);
+  std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override {
+    return select_algorithm(request(tensors, options), weights_);
   }
 
  private:
-  Filter filter_;
-  Shape shape_;
   IntegerWeights weights_;
 };
 
@@ -143,14 +138,14 @@ std::shared_ptr<Operator> create_quantized(const tw_conv2d_desc& desc, Filter fi
   if (!DepthwiseWeights::suit(filter) || centred.loosest_bound > 1 << 24)
     return std::make_shared<IntegerConvolution>(std::move(filter), shape, std::move(centred));
   const std::vector<float> weights(centred.values.begin(), centred.values.end());
-  std::ranges::copy(centred.bias, filter.bias.begin());
+  filter.epilogue.bias = padded(std::vector<float>(centred.bias.begin(), centred.bias.end()));
   const GivenWeights given(weights.data(), TW_OHWI, filter);
   return std::make_shared<DepthwiseConvolution>(std::move(filter), given);
 }
 
 std::shared_ptr<Operator> create_filter(const tw_conv2d_desc& desc, Shape shape) {
   Filter filter(desc);
-  if (is_code(filter.weight_type)) return create_quantized(desc, std::move(filter), shape);
+  if (is_quantized(filter.weight_type)) return create_quantized(desc, std::move(filter), shape);
   const tw_window& window = filter.window;
   if (filter.taps() * filter.groups == 1 && window.stride[0] * window.stride[1] == 1 &&
       std::ranges::max(window.padding) == 0)
@@ -162,18 +157,16 @@ std::shared_ptr<Operator> create_filter(const tw_conv2d_desc& desc, Shape shape)
     widened.resize(count + kMaxLanes);
     Widener(Type::f16, Type::f32)({desc.weights, widened.data(), count});
   }
-  const GivenWeights given(widened.empty() ? desc.weights : widened.data(), desc.weight_order,
-                           filter);
-  if (DepthwiseWeights::suit(filter))
-    return std::make_shared<DepthwiseConvolution>(std::move(filter), given);
-  return std::make_shared<DenseConvolution>(std::move(filter), given);
+  const GivenWeights given(widened.empty() ? desc.weights : widened.data(), desc.weight_order, filter);
+  if (!DepthwiseWeights::suit(filter)) return std::make_shared<DenseConvolution>(std::move(filter), given);
+  // The depthwise kernels always add a bias.
+  filter.epilogue.bias.resize(desc.output_channels + kMaxLanes);
+  return std::make_shared<DepthwiseConvolution>(std::move(filter), given);
 }
 
 }  // namespace
 
-std::shared_ptr<Operator> create(const tw_conv2d_desc& desc) {
-  return create_filter(desc, Shape::images);
-}
+std::shared_ptr<Operator> create(const tw_conv2d_desc& desc) { return create_filter(desc, Shape::images); }
 
 std::shared_ptr<Operator> create(const tw_fully_connected_desc& desc) {
   tw_conv2d_desc conv = TW_CONV2D_DESC_INIT;

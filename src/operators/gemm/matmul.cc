@@ -10,20 +10,21 @@
 namespace tw {
 namespace {
 
-// The last two dimensions of a tensor, exchanged if it is transposed.
+// A tensor with its last two dimensions exchanged if it is transposed.
 struct Matrix {
-  Matrix(const tw_layout& tensor, const char* name, bool transposed) : layout(tensor) {
-    if (layout.type != TW_F32 && layout.type != TW_F16)
-      invalid("%s has type %s: it must be f32 or f16", name, type_name(layout.type));
+  Matrix(const tw_layout& given, const char* name, bool transposed) : layout(given), type(type_of(given.type)) {
+    if (!is_float(type)) invalid("%s has type %s: it must be f32 or f16", name, type_name(given.type));
     if (layout.rank < 2)
-      invalid("%s has shape %s: it must be a matrix, or a batch of them", name,
-              shape_text(layout).c_str());
-    type = arithmetic_type(layout.type, name);
-    rows = outer(transposed ? 0 : 1), columns = outer(transposed ? 1 : 0);
+      invalid("%s has shape %s: it must be a matrix, or a batch of them", name, shape_text(given).c_str());
+    if (transposed) {
+      std::swap(layout.dims[layout.rank - 2], layout.dims[layout.rank - 1]);
+      std::swap(layout.strides[layout.rank - 2], layout.strides[layout.rank - 1]);
+    }
+    rows = from_end(1), columns = from_end(0);
   }
 
-  // Counted from the last. One of length 1, or past the rank, is broadcast.
-  Dimension outer(size_t index) const {
+  // A batch dimension of length 1, or past the rank, is broadcast.
+  Dimension from_end(size_t index) const {
     if (index >= layout.rank) return {1, 0};
     const size_t axis = layout.rank - 1 - index;
     return {layout.dims[axis], index >= 2 && layout.dims[axis] == 1 ? 0 : layout.strides[axis]};
@@ -37,79 +38,87 @@ struct Matrix {
 class MatMul final : public Operator {
  public:
   explicit MatMul(const tw_matmul_desc& desc)
-      : transpose_input_(desc.transpose_input),
-        transpose_right_(desc.transpose_right),
-        clamp_(check_clamp(desc.clamp)) {
+      : transpose_input_(desc.transpose_input), transpose_right_(desc.transpose_right) {
+    epilogue_.clamp = check_clamp(desc.clamp);
     if (desc.bias != nullptr) {
-      bias_.resize(checked_product({desc.bias_count, sizeof(float)}, "the bias") / sizeof(float) +
-                   kMaxLanes);
-      std::copy_n(desc.bias, desc.bias_count, bias_.data());
+      checked_product({desc.bias_count, sizeof(float)}, "the bias");
+      epilogue_.bias = padded({desc.bias, desc.bias_count});
     }
     if (desc.right != nullptr || desc.right_layout.type != TW_TYPE_NONE) pack(desc);
   }
 
-  bool takes_right() const override { return !constant_; }
+  size_t arity() const override { return constant_ ? 1 : 2; }
+  bool takes_residual() const override { return true; }
+  Fusion fusion() const override { return clamps(epilogue_.clamp) ? Fusion::clamp : Fusion::all; }
 
-  std::unique_ptr<Plan> plan(const tw_plan_desc& desc) const override {
-    if (!constant_ && desc.right.type == TW_TYPE_NONE)
-      invalid(
-          "right has no type: this operator was created without a right side, and needs its "
-          "layout");
-    const Matrix a(desc.input, "input", transpose_input_);
-    const Matrix b =
-        constant_ ? *constant_ : Matrix(resolve(desc.right, "right"), "right", transpose_right_);
-    const std::vector<size_t> dims = output_shape(a, b);
-    check_bias(b);
-    const Tensors tensors = {.input = a.layout,
-                             .output = resolve(desc.output, "output", a.layout.type, dims),
-                             .residual = resolve(desc.residual, "residual", a.layout.type, dims),
-                             .right = constant_ ? std::nullopt : std::optional(b.layout)};
-    const Matrix out(tensors.output, "output", false),
-        residual(*tensors.residual, "residual", false);
-    Product product = {a.type,
-                       a.rows.length,
-                       b.columns.length,
-                       a.columns.length,
-                       {a.rows.stride, 0, out.rows.stride, residual.rows.stride},
-                       a.columns.stride,
-                       bias_.empty() ? nullptr : bias_.data(),
-                       clamp_};
-    for (size_t i = 2; i < dims.size(); ++i) {
-      product.repeat(
-          {out.outer(i).length,
-           {a.outer(i).stride, b.outer(i).stride, out.outer(i).stride, residual.outer(i).stride}});
-    }
-    return plan_product(
-        tensors, desc, product,
-        {kernel_, panels_ ? &*panels_ : nullptr, b.type, b.rows.stride, b.columns.stride});
+  // Only one of a matrix's two dimensions has to be dense.
+  bool reads(const tw_layout& input) const override {
+    return std::ranges::any_of(std::array{input.rank - 1, input.rank - 2}, [&](size_t axis) {
+      return input.dims[axis] > 1 && input.strides[axis] == element_bytes(input.type);
+    }) || is_row_major(input);
   }
 
- private:
-  static std::vector<size_t> output_shape(const Matrix& a, const Matrix& b) {
+  std::vector<tw_layout> infer(std::span<const tw_layout> inputs) const override {
+    const Matrix a(inputs[kInput], "input", transpose_input_), b = right_of(inputs);
     const auto refuse = [&](const char* reason) {
-      invalid("input has shape %s and right %s: %s", shape_text(a.layout).c_str(),
+      invalid("input has shape %s and right %s, after any transposes: %s", shape_text(a.layout).c_str(),
               shape_text(b.layout).c_str(), reason);
     };
     if (a.columns.length != b.rows.length) refuse("their depths differ");
     std::vector<size_t> dims = {a.rows.length, b.columns.length};
     for (size_t i = 2; i < std::max(a.layout.rank, b.layout.rank); ++i) {
-      const size_t left = a.outer(i).length, right = b.outer(i).length;
+      const size_t left = a.from_end(i).length, right = b.from_end(i).length;
       if (left != right && left != 1 && right != 1) refuse("their batches do not broadcast");
       dims.insert(dims.begin(), left == 1 ? right : left);
     }
-    return dims;
+    check_bias(b);
+    return {shape_only(a.layout.type, dims)};
+  }
+
+  std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override {
+    require_direct(options);
+    const Matrix a(tensors.input(), "input", transpose_input_), b = right_of(tensors.inputs);
+    const Matrix out(tensors.output(), "output", false),
+        residual(tensors.has(kResidual) ? tensors.inputs[kResidual] : tensors.output(), "residual", false);
+    // The geometry sees A as it is broadcast.
+    Tensors seen = tensors;
+    tw_layout& broadcast = seen.inputs[kInput] = out.layout;
+    for (size_t i = 0; i < broadcast.rank; ++i) broadcast.strides[broadcast.rank - 1 - i] = a.from_end(i).stride;
+
+    Product product = {.geometry = Geometry(seen),
+                       .type = a.type,
+                       .inputs = a.columns.length,
+                       .outputs = b.columns.length,
+                       .channel_stride = a.columns.stride,
+                       .right = {.kernel = kernel_, .panels = panels_.get(), .type = b.type,
+                                 .depth_stride = b.rows.stride, .column_stride = b.columns.stride},
+                       .epilogue = epilogue_,
+                       .right_row_stride = b.from_end(2).stride};
+    product.epilogue.append(options.fused);
+    for (size_t i = 3; i < out.layout.rank; ++i) {
+      if (out.from_end(i).length == 1) continue;
+      product.batch.push_back({.length = out.from_end(i).length, .input = a.from_end(i).stride, .right = b.from_end(i).stride,
+                               .output = out.from_end(i).stride, .residual = residual.from_end(i).stride});
+    }
+    if (product.batch.size() == 1 && product.batch[0].right == 0 && product.right_row_stride == 0 && !product.transposed())
+      product.batch.clear();
+    return plan_product(tensors, options, std::move(product));
+  }
+
+ private:
+  Matrix right_of(std::span<const tw_layout> inputs) const {
+    return constant_ ? *constant_ : Matrix(inputs[kRight], "right", transpose_right_);
   }
 
   void check_bias(const Matrix& b) const {
-    if (!bias_.empty() && bias_.size() - kMaxLanes != b.columns.length)
-      invalid("bias_count is %zu: it must be the %zu output columns", bias_.size() - kMaxLanes,
+    if (!epilogue_.bias.empty() && epilogue_.bias.size() - kMaxLanes != b.columns.length)
+      invalid("bias_count is %zu: it must be the %zu output columns", epilogue_.bias.size() - kMaxLanes,
               b.columns.length);
   }
 
   // Afterwards the batch strides are those of the panels.
   void pack(const tw_matmul_desc& desc) {
-    Matrix& b = constant_.emplace(resolve(desc.right_layout, "right_layout"), "right_layout",
-                                  transpose_right_);
+    Matrix& b = constant_.emplace(resolve(desc.right_layout, "right_layout"), "right_layout", transpose_right_);
     if (element_count(b.layout) != 0) non_null(desc.right, "right");
     check_bias(b);
     kernel_ = &choose_kernel(b.type, 1, b.rows.length, b.columns.length);
@@ -120,23 +129,18 @@ class MatMul final : public Operator {
       const size_t stride = layout.bytes(matrices);
       batch.push_back({b.layout.dims[axis], std::exchange(b.layout.strides[axis], stride), stride});
     }
-    panels_.emplace(layout, matrices);
-    Mover(layout.packing(b.rows.stride, b.columns.stride, batch))
-        .run(desc.right, panels_->panel(0, 0));
+    panels_ = layout.pack(desc.right, b.rows.stride, b.columns.stride, batch);
   }
 
   bool transpose_input_, transpose_right_;
-  Clamp clamp_;
-  std::vector<float> bias_;
+  ChannelEpilogue epilogue_;
   std::optional<Matrix> constant_;
   const IgemmKernel* kernel_ = nullptr;
-  std::optional<Panels> panels_;
+  std::shared_ptr<const Panels> panels_;
 };
 
 }  // namespace
 
-std::shared_ptr<Operator> create(const tw_matmul_desc& desc) {
-  return std::make_shared<MatMul>(desc);
-}
+std::shared_ptr<Operator> create(const tw_matmul_desc& desc) { return std::make_shared<MatMul>(desc); }
 
 }  // namespace tw

@@ -1,10 +1,12 @@
 #include "src/operators/gemm/panels.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "src/dispatch/machine.h"
 #include "src/operators/conversion.h"
 #include "src/operators/layout/packing.h"
+#include "src/runtime/intern.h"
 
 namespace tw {
 
@@ -80,6 +82,27 @@ Rearrangement PanelLayout::packing(size_t row_stride, size_t column_stride,
     work.copies.insert(work.copies.end(), part.copies.begin(), part.copies.end());
   }
   return work;
+}
+
+std::shared_ptr<const Panels> PanelLayout::pack(const void* matrices, size_t row_stride, size_t column_stride,
+                                                const std::vector<Loop>& batch) const {
+  size_t groups = 1;
+  for (const Loop& loop : batch) groups *= loop.length;
+  auto panels = std::make_unique<Panels>(*this, groups);
+  CopyPlan(packing(row_stride, column_stride, batch)).run(matrices, panels->panel(0, 0));
+  const std::string key = "panels" + panels->fingerprint();
+  return intern(std::move(panels), key);
+}
+
+std::string Panels::fingerprint() const {
+  std::string text;
+  for (const size_t size : {element_, panel_columns_, step_rows_, given_rows_, columns_, padded_columns_, groups_})
+    text.append(" ").append(std::to_string(size));
+  return text + sample_of(storage_.as<void>(), groups_ * group_bytes_);
+}
+
+bool Panels::operator==(const Panels& other) const {
+  return std::memcmp(storage_.as<void>(), other.storage_.as<void>(), groups_ * group_bytes_) == 0;
 }
 
 }  // namespace tw

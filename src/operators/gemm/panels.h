@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
+#include <string>
 #include <vector>
 
 #include "src/operators/layout/rearrangement.h"
@@ -21,9 +23,12 @@ size_t block_floats();
 // The slots that a kernel spends on one row of a product whose depth is `taps` runs.
 double row_slots(const IgemmKernel& kernel, size_t taps, size_t depth, size_t columns);
 
-// The kernel with the fewest. Those whose lanes run along the depth count `dot_penalty` times.
+// The kernel that spends the fewest slots on such a row. The slots of one whose lanes run along the
+// depth count `dot_penalty` times.
 const IgemmKernel& choose_kernel(Type weights, size_t taps, size_t depth, size_t columns,
                                  double dot_penalty = 1);
+
+class Panels;
 
 // Where the elements of a matrix of `rows` by `columns` go.
 class PanelLayout {
@@ -48,8 +53,11 @@ class PanelLayout {
   // From matrices with these strides in bytes.
   Rearrangement packing(size_t row_stride, size_t column_stride,
                         const std::vector<Loop>& batch = {}) const;
+  // Packs them, and shares the result with any equal one. The batch's matrices become its groups.
+  std::shared_ptr<const Panels> pack(const void* matrices, size_t row_stride, size_t column_stride,
+                                     const std::vector<Loop>& batch = {}) const;
 
- private:
+ protected:
   size_t element_, panel_columns_, step_rows_;
   size_t given_rows_, rows_, columns_, padded_columns_;
 };
@@ -58,7 +66,7 @@ class PanelLayout {
 class Panels : public PanelLayout {
  public:
   Panels(const PanelLayout& layout, size_t groups)
-      : PanelLayout(layout), group_bytes_(bytes()), storage_(bytes(groups), "the packed weights") {}
+      : PanelLayout(layout), groups_(groups), group_bytes_(bytes()), storage_(bytes(groups), "the packed weights") {}
 
   template <class T = void>
   T* panel(size_t group, size_t column) const {
@@ -68,8 +76,13 @@ class Panels : public PanelLayout {
     return {panel(group, column), rows(), first_row};
   }
 
+  // The layout, and a sample of the contents.
+  std::string fingerprint() const;
+  // For panels with the same fingerprint.
+  bool operator==(const Panels& other) const;
+
  private:
-  size_t group_bytes_;
+  size_t groups_, group_bytes_;
   Storage storage_;
 };
 

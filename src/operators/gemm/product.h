@@ -1,37 +1,42 @@
-// The one driver of matrix multiply, fully connected and 1x1 convolution, on floats.
+// A product of floats: matrix multiply, fully connected, and direct convolution.
+//
+// Each output pixel is a row of the left operand, A. In a convolution that row is the pixel's window,
+// so the depth runs over taps and then channels; otherwise the window is the one pixel. Each output
+// channel is a column of the right operand, B.
 #pragma once
 
 #include <memory>
 #include <vector>
 
-#include "src/operators/gemm/right_side.h"
+#include "src/operators/geometry.h"
+#include "src/operators/gemm/right_operand.h"
 #include "src/operators/operator.h"
 
 namespace tw {
 
-// out = clamp(A * B + bias + residual), for each iteration of the batch. Strides are in bytes.
 struct Product {
-  struct Strides {
-    size_t a = 0, b = 0, out = 0, residual = 0;
-  };
+  // A dimension of a batch of matrices, with each operand's stride in bytes.
   struct Batch {
-    size_t length;
-    Strides strides;
+    size_t length, input, right, output, residual;
   };
 
-  // Adds a loop outside the others. Where all its matrices share a B, it may only lengthen `m`.
-  void repeat(const Batch& loop);
+  size_t depth() const { return geometry.taps() * inputs; }
+  // Whether the rows of A are its columns in memory.
+  bool transposed() const { return inputs > 1 && channel_stride != size_of(type); }
 
-  Type type;  // of A, the output and the residual
-  size_t m, n, k;
-  Strides rows;       // that of B is unused
-  size_t a_depth;     // the stride along k
-  const float* bias;  // optional; readable a vector past the end
-  Clamp clamp;
+  Geometry geometry;
+  Type type;               // of A, the output and the residual
+  size_t inputs, outputs;  // channels in each group
+  size_t groups = 1;
+  size_t channel_stride = size_of(type);  // of A
+  RightOperand right;
+  ChannelEpilogue epilogue;
+  // If B is not the same for every pixel: its stride from one row of pixels to the next, and the
+  // dimensions that count images, innermost first. Otherwise the geometry gives the images.
+  size_t right_row_stride = 0;
   std::vector<Batch> batch = {};
 };
 
-std::unique_ptr<Plan> plan_product(const Tensors& tensors, const tw_plan_desc& desc,
-                                   const Product& product, const Right& right);
+std::unique_ptr<Plan> plan_product(const Tensors& tensors, const PlanOptions& options, Product product);
 
 }  // namespace tw

@@ -1,5 +1,6 @@
 #include "src/operators/layout/packing.h"
 
+#include <array>
 #include <numeric>
 #include <optional>
 #include <utility>
@@ -75,29 +76,28 @@ class Packer final : public Operator {
     if (rhs && given.transpose && given.k0 == 1) invalid("k0 is 1, which cannot be transposed");
   }
 
-  std::unique_ptr<Plan> plan(const tw_plan_desc& desc) const override {
-    const tw_layout& input = desc.input;
+  std::vector<tw_layout> infer(std::span<const tw_layout> inputs) const override {
+    const tw_layout& input = inputs[kInput];
     if (input.rank < 2)
-      invalid("input has shape %s: it must be a matrix, or a batch of them",
-              shape_text(input).c_str());
-    const size_t row_axis = input.rank - 2, k_axis = row_axis + (k_first_ ? 0 : 1),
-                 n_axis = row_axis + (k_first_ ? 1 : 0);
-    const size_t element = element_bytes(input.type);
-    tw_layout plain = input, packed = input;
+      invalid("input has shape %s: it must be a matrix, or a batch of them", shape_text(input).c_str());
+    const auto [row_axis, k_axis, n_axis] = axes_of(input);
+    tw_layout plain = shape_only(input.type, dims_of(input)), packed = plain;
     if (unpacked) plain.dims[k_axis] = unpacked->first, plain.dims[n_axis] = unpacked->second;
     packed.dims[row_axis] = blocking_.rows(plain.dims[n_axis]);
     packed.dims[row_axis + 1] = blocking_.columns(plain.dims[k_axis]);
     if (unpacked) {
-      resolve(input, "input", input.type, {packed.dims, packed.rank});
-      plain = resolve(desc.output, "output", input.type, {plain.dims, plain.rank});
-    } else {
-      tw_layout wanted = desc.output;
-      size_t& pitch = wanted.strides[row_axis];
-      if (pitch == 0)
-        pitch = round_up(packed.dims[row_axis + 1] * element, std::lcm(row_alignment, element));
-      packed = resolve(wanted, "output", input.type, {packed.dims, packed.rank});
+      resolve(shape_only(input.type, dims_of(input)), "input", input.type, dims_of(packed));
+      return {plain};
     }
+    const size_t element = element_bytes(input.type);
+    packed.strides[row_axis] = round_up(packed.dims[row_axis + 1] * element, std::lcm(row_alignment, element));
+    return {packed};
+  }
 
+  std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override {
+    const tw_layout &plain = unpacked ? tensors.output() : tensors.input(), &packed = unpacked ? tensors.input() : tensors.output();
+    const auto [row_axis, k_axis, n_axis] = axes_of(plain);
+    const size_t element = element_bytes(plain.type);
     Matrices matrices = {element,
                          plain.dims[k_axis],
                          plain.dims[n_axis],
@@ -107,16 +107,22 @@ class Packer final : public Operator {
     for (size_t i = 0; i < row_axis; ++i)
       matrices.batch.push_back({plain.dims[i], plain.strides[i], packed.strides[i]});
     Rearrangement work = packing(blocking_, matrices);
-    if (!unpacked) return plan_rearrangement({plain, packed}, desc, work);
+    if (!unpacked) return plan_rearrangement(tensors, options, work);
     work.zeros.clear();
     for (CopySpec& copy : work.copies) copy = copy.reversed();
-    return plan_rearrangement({packed, plain}, desc, work);
+    return plan_rearrangement(tensors, options, work);
   }
 
   size_t row_alignment = 1;
   std::optional<std::pair<size_t, size_t>> unpacked;  // K and N
 
  private:
+  // Where a matrix's rows, its depth and its width are among the dimensions.
+  std::array<size_t, 3> axes_of(const tw_layout& layout) const {
+    const size_t rows = layout.rank - 2;
+    return {rows, rows + (k_first_ ? 0 : 1), rows + (k_first_ ? 1 : 0)};
+  }
+
   Blocking blocking_;
   bool k_first_;
 };

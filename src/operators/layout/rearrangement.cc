@@ -4,6 +4,7 @@
 #include <cstring>
 #include <span>
 
+#include "src/operators/cost.h"
 #include "src/operators/tensor.h"
 #include "src/runtime/memory.h"
 
@@ -20,29 +21,29 @@ void fill_zeros(void* dst, size_t bytes, std::span<const Loop> loops) {
     fill_zeros(advance(dst, i * loops[0].dst), bytes, loops.subspan(1));
 }
 
+// Each item is an equal share of every copy.
 class RearrangementPlan final : public Plan {
  public:
-  RearrangementPlan(const Tensors& layouts, size_t max_threads, const Rearrangement& work)
-      : Plan(layouts), mover_(work, is_dense(tensors.input)) {
-    kernel = mover_.kernel();
-    use_threads(streaming_slots(2.0 * span_bytes(tensors.output)), max_threads);
+  RearrangementPlan(const Tensors& layouts, const Rearrangement& work)
+      : Plan(layouts), copy_plan_(work, is_dense(tensors.input())) {
+    facts.kernel = copy_plan_.kernel();
+    use_items(copy_plan_.most_blocks());
+    prepares = copy_plan_.zeroes();
+    cost.slots = streaming_slots(2.0 * element_count(tensors.output()) * element_bytes(tensors.output().type));
   }
 
-  void run(const tw_buffers& buffers, const Workers& workers) const override {
-    mover_.zero(buffers.output);
-    const size_t tasks = threads == 1 ? 1 : 8 * threads;
-    workers.for_each(tasks, [&](size_t task, std::byte*) {
-      mover_.copy(buffers.input, buffers.output, task, tasks);
-    });
+  void prepare(const Buffers& buffers) const override { copy_plan_.zero(buffers.outputs[kOutput]); }
+  void compute(const Buffers& buffers, const Region& region, std::byte*) const override {
+    copy_plan_.copy(buffers.inputs[kInput], buffers.outputs[kOutput], region.rows, extents.rows);
   }
 
  private:
-  Mover mover_;
+  CopyPlan copy_plan_;
 };
 
 }  // namespace
 
-Mover::Mover(const Rearrangement& work, bool dense_source) : zeros_(work.zeros) {
+CopyPlan::CopyPlan(const Rearrangement& work, bool dense_source) : zeros_(work.zeros) {
   std::erase_if(zeros_, is_empty);
   for (CopySpec spec : work.copies) {
     spec.dense_source = dense_source;
@@ -50,23 +51,27 @@ Mover::Mover(const Rearrangement& work, bool dense_source) : zeros_(work.zeros) 
   }
 }
 
-void Mover::zero(void* dst) const {
+void CopyPlan::zero(void* dst) const {
   for (const CopySpec& spec : zeros_) fill_zeros(advance(dst, spec.dst), spec.element, spec.loops);
 }
 
-void Mover::copy(const void* src, void* dst, size_t task, size_t tasks) const {
+size_t CopyPlan::most_blocks() const {
+  size_t most = 1;
+  for (const StridedCopy& copy : copies_) most = std::max(most, copy.blocks());
+  return std::min<size_t>(most, 8 * TW_MAX_THREADS);
+}
+
+void CopyPlan::copy(const void* src, void* dst, Range shares, size_t share_count) const {
   for (const StridedCopy& copy : copies_) {
-    // Spread evenly, even if there are fewer blocks than tasks.
-    const auto start = [&](uint64_t i) { return static_cast<size_t>(copy.blocks() * i / tasks); };
-    const Range blocks = {start(task), start(task + 1)};
+    const auto start = [&](uint64_t share) { return static_cast<size_t>(copy.blocks() * share / share_count); };
+    const Range blocks = {start(shares.begin), start(shares.end)};
     if (!blocks.empty()) copy.run(src, dst, blocks);
   }
 }
 
-std::unique_ptr<Plan> plan_rearrangement(const Tensors& tensors, const tw_plan_desc& desc,
-                                         const Rearrangement& work) {
-  require_direct(desc);
-  return std::make_unique<RearrangementPlan>(tensors, desc.max_threads, work);
+std::unique_ptr<Plan> plan_rearrangement(const Tensors& tensors, const PlanOptions& options, const Rearrangement& work) {
+  require_direct(options);
+  return std::make_unique<RearrangementPlan>(tensors, work);
 }
 
 }  // namespace tw

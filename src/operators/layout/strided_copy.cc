@@ -49,9 +49,9 @@ size_t nearer_stride(const Loop& loop) { return std::min(loop.src, loop.dst); }
 // Rows a large power of two apart share a few cache sets.
 bool is_crowded(size_t stride) { return stride % 1024 == 0; }
 
-// Either direction can transpose a matrix. An unzip stores whole vectors and finishes with each
-// line that it reads; a zip wastes less on short rows of output, and prefetches from many rows.
-bool prefers_unzip(const std::vector<Loop>& loops, size_t element, bool from_memory) {
+// Either direction can transpose a matrix. Deinterleaving stores whole vectors and finishes with each
+// line that it reads; interleaving wastes less on short rows of output, and prefetches from many rows.
+bool prefers_deinterleaving(const std::vector<Loop>& loops, size_t element, bool from_memory) {
   const auto read = std::ranges::find(loops, element, &Loop::src),
              written = std::ranges::find(loops, element, &Loop::dst);
   if (read == loops.end() || written == loops.end() || read->length * element < kCacheLine ||
@@ -116,8 +116,8 @@ StridedCopy::StridedCopy(CopySpec spec) : src_(spec.src), dst_(spec.dst) {
   if (spec.dense_source) readable_end_ = src_ + extent;
   // From memory, many streams are more than the hardware can prefetch.
   if (extent > 8 * machine().l2_bytes) ahead_ = 2 * kCacheLine;
-  const bool unzip = prefers_unzip(loops, element, ahead_ != 0);
-  if (element >= kPiece || !(try_zip(loops, element, unzip) || try_zip(loops, element, !unzip) ||
+  const bool deinterleaves = prefers_deinterleaving(loops, element, ahead_ != 0);
+  if (element >= kPiece || !(try_interleave(loops, element, deinterleaves) || try_interleave(loops, element, !deinterleaves) ||
                              try_shuffle(loops, element, spec.dense_source))) {
     use_runs(loops, element);
   }
@@ -127,7 +127,7 @@ StridedCopy::StridedCopy(CopySpec spec) : src_(spec.src), dst_(spec.dst) {
   for (const Loop& loop : loops) outer_.push_back({loop});
   if (!outer_.empty()) {
     const size_t bytes =
-        inner_[0].block * inner_[1].block * (zip_ != nullptr ? stream_group_ * element : 1);
+        inner_[0].block * inner_[1].block * (interleave_ != nullptr ? stream_group_ * element : 1);
     inner_[2] = {loops[0], std::clamp<size_t>(kBlockBytes / bytes, 1, loops[0].length)};
     outer_.erase(outer_.begin());
   }
@@ -142,9 +142,9 @@ StridedCopy::StridedCopy(CopySpec spec) : src_(spec.src), dst_(spec.dst) {
 
 // The items are the loop that is dense on the side of the streams. The streams are the loops that
 // are dense, one after another, on the side of the items.
-bool StridedCopy::try_zip(std::vector<Loop>& all_loops, size_t element, bool unzip) {
-  const Side stream_side = unzip ? &Loop::dst : &Loop::src,
-             item_side = unzip ? &Loop::src : &Loop::dst;
+bool StridedCopy::try_interleave(std::vector<Loop>& all_loops, size_t element, bool deinterleaves) {
+  const Side stream_side = deinterleaves ? &Loop::dst : &Loop::src,
+             item_side = deinterleaves ? &Loop::src : &Loop::dst;
   std::vector<Loop> loops = all_loops;
   const std::optional<Loop> items = take(loops, stream_side, element),
                             first = take(loops, item_side, element);
@@ -152,7 +152,7 @@ bool StridedCopy::try_zip(std::vector<Loop>& all_loops, size_t element, bool unz
 
   // Long rows of items are best, unless the streams or the items are crowded.
   const bool crowded = is_crowded(*first.*stream_side);
-  const bool by_lines = unzip && first->length * element >= kCacheLine;
+  const bool by_lines = deinterleaves && first->length * element >= kCacheLine;
   const size_t rows =
       std::min(items->length, (is_crowded(*items.*item_side) ? kCacheLine : 1024) / element);
   const size_t row_bytes =
@@ -183,24 +183,24 @@ bool StridedCopy::try_zip(std::vector<Loop>& all_loops, size_t element, bool unz
   const size_t count = offsets.size();
   const bool dense_items = *items.*item_side == count * element;
   const auto with_ways = [&](size_t ways, size_t spare) {
-    return find_kernel<ZipKernel>([&](const ZipKernel& k) {
-      return k.unzips == unzip && k.element == element && k.ways == ways &&
+    return find_kernel<InterleaveKernel>([&](const InterleaveKernel& k) {
+      return k.deinterleaves == deinterleaves && k.element == element && k.ways == ways &&
              k.width + spare <= items->length * element;
     });
   };
-  if (dense_items) zip_ = with_ways(count, 0);
-  if (zip_ == nullptr && count >= in_piece) zip_ = with_ways(in_piece, 0);
-  if (zip_ == nullptr && dense_items && count > 2) zip_ = with_ways(in_piece, kPiece);
-  if (zip_ == nullptr) return false;
+  if (dense_items) interleave_ = with_ways(count, 0);
+  if (interleave_ == nullptr && count >= in_piece) interleave_ = with_ways(in_piece, 0);
+  if (interleave_ == nullptr && dense_items && count > 2) interleave_ = with_ways(in_piece, kPiece);
+  if (interleave_ == nullptr) return false;
   const size_t item_bytes = std::min(*items.*item_side, size_t{256});
   const size_t block = by_lines ? rows
                                 : round_up(std::max<size_t>((crowded ? 2048 : 512) / element,
                                                             kBlockBytes / 2 / item_bytes),
-                                           zip_->width);
+                                           interleave_->width);
   inner_[0] = streams;
   stream_group_ = group;
   inner_[1] = {*items,
-               round_up(Split::at_most(items->length, block).largest(), zip_->width / element)};
+               round_up(Split::at_most(items->length, block).largest(), interleave_->width / element)};
   inner_[1].block = std::min(inner_[1].block, items->length);
   offsets_ = std::move(offsets);
   all_loops = std::move(loops);
@@ -255,14 +255,14 @@ void StridedCopy::use_runs(std::vector<Loop>& loops, size_t element) {
 }
 
 const char* StridedCopy::kernel() const {
-  return zip_ != nullptr ? zip_->name : shuffle_ != nullptr ? shuffle_->name : runs_->name;
+  return interleave_ != nullptr ? interleave_->name : shuffle_ != nullptr ? shuffle_->name : runs_->name;
 }
 
 void StridedCopy::run_block(const void* src, void* dst, const std::array<Loop, 3>& loops,
                             size_t readable) const {
-  if (zip_ != nullptr) {
-    zip_->run({src, dst, offsets_.data(), loops[0].length * stream_group_,
-               zip_->unzips ? loops[1].src : loops[1].dst, loops[1].length, loops[2], ahead_});
+  if (interleave_ != nullptr) {
+    interleave_->run({src, dst, offsets_.data(), loops[0].length * stream_group_,
+               interleave_->deinterleaves ? loops[1].src : loops[1].dst, loops[1].length, loops[2], ahead_});
   } else if (shuffle_ != nullptr) {
     const size_t reach =
         (loops[1].length - 1) * loops[1].src + (loops[2].length - 1) * loops[2].src + steps_.reach;

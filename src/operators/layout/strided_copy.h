@@ -50,7 +50,7 @@ class StridedCopy {
     size_t reach = 0;  // how far past the start of its last unit a step may read
   };
 
-  bool try_zip(std::vector<Loop>& loops, size_t element, bool unzip);
+  bool try_interleave(std::vector<Loop>& loops, size_t element, bool deinterleaves);
   bool try_shuffle(std::vector<Loop>& loops, size_t element, bool dense_source);
   void use_runs(std::vector<Loop>& loops, size_t element);
   void run_block(const void* src, void* dst, const std::array<Loop, 3>& loops,
@@ -63,7 +63,7 @@ class StridedCopy {
   size_t blocks_ = 1;
 
   const RunsKernel* runs_ = nullptr;
-  const ZipKernel* zip_ = nullptr;
+  const InterleaveKernel* interleave_ = nullptr;
   const ShuffleKernel* shuffle_ = nullptr;
   std::vector<size_t> offsets_;  // of the streams, or of a unit's bytes
   size_t stream_group_ = 1;      // the streams in each iteration of their loop

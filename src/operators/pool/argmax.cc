@@ -20,38 +20,35 @@ class ArgmaxPlan final : public Plan {
                         (p_.w.kernel - 1.0) * column_index_;
     if (span > INT32_MAX)
       unsupported("the indices within one window differ by %.0f: the limit is 2^31 - 1", span);
-    kernel = argmax_.name;
-    const size_t rows = p_.batch() * p_.h.output;
-    const double vectors = 1.0 * rows * p_.w.output * divide_up(p_.channels(), argmax_.lanes);
-    use_threads(vectors * (4.0 * p_.h.kernel * p_.w.kernel + 8), p_.max_threads);
-    tasks_ = Split(rows, std::min(rows, 8 * threads));
+    facts.kernel = argmax_.name;
+    down = p_.h, across = p_.w;
+    cost.slots = 1.0 * extents.pixels() * divide_up(p_.channels(), argmax_.lanes) * (4.0 * p_.h.kernel * p_.w.kernel + 8);
   }
 
-  void run(const tw_buffers& buffers, const Workers& workers) const override {
-    workers.for_each(tasks_.parts(), [&](size_t task, std::byte*) {
-      for (size_t row = tasks_[task].begin; row < tasks_[task].end; ++row)
-        run_row(buffers, row / p_.h.output, row % p_.h.output);
-    });
+  void compute(const Buffers& buffers, const Region& region, std::byte*) const override {
+    for (size_t n = region.images.begin; n < region.images.end; ++n) {
+      for (size_t y = region.rows.begin; y < region.rows.end; ++y) run_row(buffers, n, y, region.columns);
+    }
   }
 
  private:
-  void run_row(const tw_buffers& buffers, size_t n, size_t y) const {
+  void run_row(const Buffers& buffers, size_t n, size_t y, Range columns) const {
     using Index = ArgmaxArgs::Index;
     const auto &h = p_.h, &w = p_.w;
-    const ImageStrides indices = ImageStrides::of(*tensors.indices);
-    const tw_type type = tensors.indices->type;
+    const ImageStrides indices = ImageStrides::of(tensors.outputs[kIndices]);
+    const tw_type type = tensors.outputs[kIndices].type;
     const Range rows = h.taps(y);
     const size_t top = h.start(y) + rows.begin * h.dilation;
-    for_each_stretch(w, w.interior(), {0, w.output}, [&](Range outputs, Range taps) {
+    for_each_stretch(w, w.interior(), columns, [&](Range outputs, Range taps) {
       const size_t left = w.start(outputs.begin) + taps.begin * w.dilation;
       argmax_.run({
-          .src = p_.input.at(buffers.input, n, top, left),
+          .src = p_.input.at(buffers.inputs[kInput], n, top, left),
           .down = {rows.size(), h.dilation * p_.input.row, static_cast<int32_t>(row_index_)},
           .across = {taps.size(), w.dilation * p_.input.pixel, static_cast<int32_t>(column_index_)},
           .lines = outputs.size(),
           .columns = p_.channels(),
           .src_stride = w.stride * p_.input.pixel,
-          .dst = p_.output.at(buffers.output, n, y, outputs.begin),
+          .dst = p_.output.at(buffers.outputs[kOutput], n, y, outputs.begin),
           .dst_stride = p_.output.pixel,
           .finish = finish_,
           .first_index = static_cast<int64_t>(in_plane_ ? top * w.input + left
@@ -60,7 +57,7 @@ class ArgmaxPlan final : public Plan {
           .index_type = type == TW_S32   ? Index::s32
                         : type == TW_S64 ? Index::s64
                                          : Index::own,
-          .indices = indices.at(buffers.indices, n, y, outputs.begin),
+          .indices = indices.at(buffers.outputs[kIndices], n, y, outputs.begin),
           .indices_stride = indices.pixel,
       });
     });
@@ -71,7 +68,6 @@ class ArgmaxPlan final : public Plan {
   Finish finish_;
   bool in_plane_;
   uint64_t row_index_, column_index_;  // from one tap's index to the next
-  Split tasks_;
 };
 
 }  // namespace

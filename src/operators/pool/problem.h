@@ -10,8 +10,8 @@
 namespace tw {
 
 struct PoolProblem {
-  size_t batch() const { return tensors.input.dims[0]; }
-  size_t channels() const { return tensors.input.dims[3]; }
+  size_t batch() const { return tensors.input().dims[0]; }
+  size_t channels() const { return tensors.input().dims[3]; }
 
   Tensors tensors;
   Axis h, w;
@@ -20,7 +20,6 @@ struct PoolProblem {
   Reduction reduction;  // max, or sum for an average
   bool count_padding;
   OutputRule rule;
-  size_t max_threads;
 };
 
 // Calls visit(outputs, taps) for each stretch of `columns` whose windows are clipped alike.
@@ -33,7 +32,9 @@ void for_each_stretch(const Axis& w, Range interior, Range columns, const Visit&
   }
 }
 
-std::unique_ptr<Plan> plan_pooling(const PoolProblem& problem);
+// Null if the two passes of plan_separable would be faster.
+std::unique_ptr<Plan> plan_one_pass(const PoolProblem& problem);
+std::unique_ptr<Plan> plan_separable(const PoolProblem& problem);
 
 std::unique_ptr<Plan> plan_argmax(const PoolProblem& problem, tw_indices indices);
 

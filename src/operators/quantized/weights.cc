@@ -20,11 +20,9 @@ bool fit_in_bytes(const CentredWeights& weights) {
 
 // `values` are [group][output][depth], in the kernel's type.
 template <class T>
-void pack(const std::vector<T>& values, const Filter& filter, size_t depth, const Panels& panels) {
+std::shared_ptr<const Panels> pack(const std::vector<T>& values, const Filter& filter, size_t depth, const PanelLayout& layout) {
   const size_t column = depth * sizeof(T);
-  Mover(
-      panels.packing(sizeof(T), column, {{filter.groups, filter.outputs * column, panels.bytes()}}))
-      .run(values.data(), panels.panel(0, 0));
+  return layout.pack(values.data(), sizeof(T), column, {{filter.groups, filter.outputs * column, layout.bytes()}});
 }
 
 // G applied to three rows of `count` values.
@@ -46,19 +44,19 @@ CentredWeights::CentredWeights(const tw_conv2d_desc& desc, const Filter& filter)
       sums(desc.output_channels) {
   if (desc.bias != nullptr)
     std::copy_n(static_cast<const int32_t*>(desc.bias), bias.size(), bias.data());
-  const int flip = -lowest_code(filter.weight_type),
+  const int flip = -lowest_value(filter.weight_type),
             zero = desc.arithmetic.weight_zero_point + flip;
 
   const size_t taps = filter.taps(), inputs = filter.inputs;
   const bool ohwi = desc.weight_order == TW_OHWI;
   int16_t* next = values.data();
   for (size_t output = 0; output < bias.size(); ++output) {
-    const uint8_t* codes = static_cast<const uint8_t*>(desc.weights) + output * taps * inputs;
+    const uint8_t* given = static_cast<const uint8_t*>(desc.weights) + output * taps * inputs;
     int64_t sum = 0, magnitudes = 0;
     int least = 0, most = 0;
     for (size_t tap = 0; tap < taps; ++tap) {
       for (size_t i = 0; i < inputs; ++i) {
-        const int value = (codes[ohwi ? tap * inputs + i : i * taps + tap] ^ flip) - zero;
+        const int value = (given[ohwi ? tap * inputs + i : i * taps + tap] ^ flip) - zero;
         *next++ = static_cast<int16_t>(value);
         sum += value, magnitudes += std::abs(value);
         least = std::min(least, value), most = std::max(most, value);
@@ -66,7 +64,7 @@ CentredWeights::CentredWeights(const tw_conv2d_desc& desc, const Filter& filter)
     }
     const int64_t positive = (magnitudes + sum) / 2, negative = magnitudes - positive;
     for (const Type type : {Type::s8, Type::u8}) {
-      const int64_t below = filter.input.zero_point - lowest_code(type), above = 255 - below;
+      const int64_t below = filter.input.zero_point - lowest_value(type), above = 255 - below;
       int64_t& worst = worst_sums[type == Type::u8 ? 1 : 0];
       worst = std::max({worst, positive * above + negative * below + bias[output],
                         positive * below + negative * above - bias[output]});
@@ -88,15 +86,12 @@ void CentredWeights::check_overflow(Type tensors) const {
 IntegerWeights::IntegerWeights(const Filter& filter, CentredWeights centred)
     : kernel(kernel_for(fit_in_bytes(centred) ? Type::s8 : Type::s16)),
       winograd_kernel(kernel_for(Type::s16)),
-      panels({kernel, filter.depth(), filter.outputs}, filter.groups),
       filter_(filter),
       centred_(std::move(centred)) {
-  if (kernel.b == Type::s8) {
-    pack(std::vector<int8_t>(centred_.values.begin(), centred_.values.end()), filter,
-         filter.depth(), panels);
-  } else {
-    pack(centred_.values, filter, filter.depth(), panels);
-  }
+  const PanelLayout layout(kernel, filter.depth(), filter.outputs);
+  const std::vector<int16_t>& values = centred_.values;
+  panels = kernel.b == Type::s8 ? pack(std::vector<int8_t>(values.begin(), values.end()), filter, filter.depth(), layout)
+                                : pack(values, filter, filter.depth(), layout);
   if (winograd_obstacle() != nullptr) centred_.values = std::vector<int16_t>();
 }
 
@@ -112,7 +107,7 @@ const char* IntegerWeights::winograd_obstacle() const {
   for (size_t axis = 0; axis < 2; ++axis) {
     const tw_window& window = filter_.window;
     if (window.kernel[axis] != 3 || window.stride[axis] * window.dilation[axis] != 1)
-      return "on codes it takes only 3x3 kernels, with no stride or dilation";
+      return "on int8 it takes only 3x3 kernels, with no stride or dilation";
   }
   return fit_in_bytes(centred_) ? nullptr : "the weights less their zero point do not fit in s8";
 }
@@ -133,9 +128,7 @@ std::shared_ptr<const Panels> IntegerWeights::transformed() const {
         transform(&half[i * 3 * inputs], inputs, &planes[(output * 6 + i) * 6 * plane], plane,
                   inputs);
     }
-    auto result = std::make_shared<const Panels>(winograd_layout(), filter_.groups);
-    pack(planes, filter_, 36 * plane, *result);
-    return result;
+    return pack(planes, filter_, 36 * plane, winograd_layout());
   });
 }
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "src/operators/conv/problem.h"
+#include "src/operators/filter/filter.h"
 #include "src/operators/gemm/panels.h"
 #include "src/runtime/shared_state.h"
 
@@ -23,9 +23,9 @@ struct CentredWeights {
   int64_t loosest_bound = 0;        // on any partial sum of either
 };
 
-// Kernels see each code less this, to be of their own type: signed, unless that is u8.
-constexpr int code_shift(Type tensors, Type kernel) {
-  return lowest_code(tensors) + (kernel == Type::u8 ? 0 : 128);
+// Kernels see each value less this, to be of their own type: signed, unless that is u8.
+constexpr int value_shift(Type tensors, Type kernel) {
+  return lowest_value(tensors) + (kernel == Type::u8 ? 0 : 128);
 }
 
 class IntegerWeights {
@@ -44,7 +44,8 @@ class IntegerWeights {
   std::shared_ptr<const Panels> transformed() const;
 
   const IntegerGemmKernel &kernel, &winograd_kernel;
-  Panels panels;  // rows run over taps, and within a tap over input channels
+  // Rows run over taps, and within a tap over input channels.
+  std::shared_ptr<const Panels> panels;
 
  private:
   const Filter& filter_;

@@ -1,4 +1,8 @@
-// F(4x4, 3x3) in 16-bit integers, with a quarter of the products and the same sums.
+// Winograd's F(4x4, 3x3) in integers, with a quarter of the products and the same sums.
+//
+// The transforms are scaled to integer matrices, so that transformed inputs and weights fit in
+// int16. A block of tiles is transformed into 36 planes. Then, for one panel of output channels at
+// a time, each plane is multiplied by its weights, and each tile is transformed back and narrowed.
 #include <algorithm>
 #include <cstring>
 #include <functional>
@@ -19,75 +23,79 @@ size_t tile_count(const Geometry& geometry) {
   return geometry.batch * divide_up(geometry.h.output, 4) * divide_up(geometry.w.output, 4);
 }
 
+// To transform one tile of a group.
+double input_slots(const Filter& filter, size_t lanes) {
+  return 260.0 * divide_up(filter.inputs, 2 * lanes);
+}
+
 // A block should stay in L2, yet each one reads all the weights.
-size_t block_count(const ConvRequest& request, const IntegerWeights& weights) {
+size_t block_tiles(const ConvRequest& request, const IntegerWeights& weights) {
   const size_t share = machine().l2_bytes / 2;
   const size_t tile_bytes = kPlanes * (sizeof(int16_t) * request.filter.inputs +
                                        sizeof(int32_t) * weights.winograd_kernel.panel_columns);
   const size_t least = weights.winograd_layout().bytes() <= share ? 12 : 24;
-  return divide_up(tile_count(request.geometry),
-                   round_down(std::clamp<size_t>(share / 2 / tile_bytes, least, 48), 6));
+  return round_down(std::clamp<size_t>(share / 2 / tile_bytes, least, 48), 6);
 }
 
-class IntegerWinogradPlan final : public Plan {
+class IntegerWinogradPlan final : public FilterPlan {
  public:
   IntegerWinogradPlan(const ConvRequest& request, const IntegerWeights& weights)
-      : Plan(request.tensors),
-        filter_(request.filter),
-        geometry_(request.geometry),
-        narrowing_(request.narrowing),
+      : FilterPlan(request),
         gemm_(weights.winograd_kernel),
         input_(*find_kernel<IntegerInputKernel>(
-            [&](const IntegerInputKernel& k) { return k.src == narrowing_.type; })),
+            [&](const IntegerInputKernel& k) { return k.src == request.type; })),
         output_(*find_kernel<IntegerOutputKernel>()),
-        narrow_(narrowing_.kernel_from(Type::s32)),
-        bias_(weights.bias(code_shift(narrowing_.type, Type::s16))),
+        narrow_(Type::s32, request.type),
+        bias_(weights.bias(value_shift(request.type, Type::s16))),
         weights_(weights.transformed()),
-        dense_bytes_(is_dense(tensors.input) ? span_bytes(tensors.input) : 0),
+        dense_bytes_(dense_bytes(tensors.input())),
         steps_(divide_up(filter_.inputs, 2)),
+        block_tiles_(std::min(block_tiles(request, weights), tile_count(geometry_))),
         chunks_(Split::at_most(steps_, kExactChannels / 2)) {
-    algorithm = "winograd-4x4";
-    kernel = gemm_.name;
-    weight_bytes = weights_->bytes(filter_.groups);
-    const size_t tiles = tile_count(geometry_),
-                 panels = divide_up(filter_.outputs, gemm_.panel_columns);
-    multiply_adds = 1.0 * tiles * kPlanes * filter_.groups * filter_.inputs * filter_.outputs;
-    use_threads(integer_winograd_slots(request, weights), request.desc.max_threads);
-    const TaskGrid grid =
-        share_out({block_count(request, weights), 1}, {tiles, panels}, filter_.groups, threads,
-                  tiles < 24 * threads && filter_.outputs >= 128);
-    blocks_ = Split(tiles, grid.pixel_parts);
-    task_panels_ = Split(panels, grid.channel_parts);
+    const double tiles = tile_count(geometry_);
+    facts = {.algorithm = "winograd-4x4",
+             .kernel = gemm_.name,
+             .weight_bytes = weights_->bytes(filter_.groups),
+             .multiply_adds = tiles * kPlanes * filter_.groups * filter_.inputs * filter_.outputs};
+    grain = {.rows = 4, .columns = 4, .channels = filter_.channel_grain(gemm_.panel_columns)};
+    cost = {.slots = integer_winograd_slots(request, weights),
+            .blocks = tiles / block_tiles_,
+            .block_slots = rereading_slots(facts.weight_bytes),
+            .input_slots = filter_.groups == 1 ? tiles * input_slots(filter_, gemm_.lanes) : 0};
 
     input_row_ = round_up(filter_.inputs * sizeof(int16_t), input_.lanes * sizeof(float));
     if (input_row_ % 1024 == 0) input_row_ += kCacheLine;
     sum_row_ = gemm_.panel_columns * sizeof(int32_t);
-    input_plane_ = odd_lines(blocks_.largest() * input_row_);
-    sum_plane_ = odd_lines(blocks_.largest() * sum_row_);
+    input_plane_ = odd_lines(block_tiles_ * input_row_);
+    sum_plane_ = odd_lines(block_tiles_ * sum_row_);
     patch_ = reserve<std::byte>(scratch_bytes, kPlanes * filter_.inputs + kMaxVectorBytes);
-    corners_ = reserve<Pixel>(scratch_bytes, blocks_.largest());
+    corners_ = reserve<Pixel>(scratch_bytes, block_tiles_);
     inputs_ = reserve<int16_t>(scratch_bytes, kPlanes * input_plane_ / sizeof(int16_t));
     sums_ = reserve<int32_t>(scratch_bytes, kPlanes * sum_plane_ / sizeof(int32_t));
-    outputs_ = reserve<int32_t>(scratch_bytes, (chunks_.parts() > 1 ? blocks_.largest() : 1) *
-                                                   kOutputs * gemm_.panel_columns);
+    outputs_ = reserve<int32_t>(
+        scratch_bytes, (chunks_.parts() > 1 ? block_tiles_ : 1) * kOutputs * gemm_.panel_columns);
   }
 
-  void run(const tw_buffers& buffers, const Workers& workers) const override {
-    const size_t parts = task_panels_.parts();
-    const size_t down = divide_up(geometry_.h.output, 4), across = divide_up(geometry_.w.output, 4);
-    workers.for_each(
-        filter_.groups * blocks_.parts() * parts, [&](size_t task, std::byte* scratch) {
-          const size_t group = task / parts / blocks_.parts();
-          const Range tiles = blocks_[task / parts % blocks_.parts()],
-                      panels = task_panels_[task % parts];
-          for (size_t tile = tiles.begin; tile < tiles.end; ++tile) {
-            corners_.in(scratch)[tile - tiles.begin] = {
-                tile / across / down, tile / across % down * 4, tile % across * 4};
-            transform_input(buffers.input, group, tile - tiles.begin, scratch);
-          }
-          for (size_t panel = panels.begin; panel < panels.end; ++panel)
-            run_panel(buffers.output, group, panel * gemm_.panel_columns, tiles.size(), scratch);
-        });
+  void compute(const Buffers& buffers, const Region& region, std::byte* scratch) const override {
+    const size_t down_count = divide_up(region.rows.size(), 4),
+                 across_count = divide_up(region.columns.size(), 4);
+    const Split blocks =
+        Split::at_most(region.images.size() * down_count * across_count, block_tiles_);
+    // A group's blocks follow one another, because they share its weights.
+    filter_.for_each_group(region.channels, [&](size_t group, Range columns) {
+      for (size_t block = 0; block < blocks.parts(); ++block) {
+        const Range tiles = blocks[block];
+        for (size_t tile = tiles.begin; tile < tiles.end; ++tile) {
+          corners_.in(scratch)[tile - tiles.begin] = {
+              .n = region.images.begin + tile / across_count / down_count,
+              .y = region.rows.begin + tile / across_count % down_count * 4,
+              .x = region.columns.begin + tile % across_count * 4};
+          transform_input(buffers.inputs[kInput], group, tile - tiles.begin, scratch);
+        }
+        for (size_t column = columns.begin; column < columns.end; column += gemm_.panel_columns)
+          run_panel(buffers.outputs[kOutput], group, column, tiles.size(), scratch);
+      }
+    });
   }
 
  private:
@@ -140,37 +148,34 @@ class IntegerWinogradPlan final : public Plan {
                     sum_row_, chunk != 0);
         if (chunk + 1 != chunks_.parts()) continue;
         const auto [n, y, x] = corners_.in(scratch)[tile];
-        narrowing_.run(
-            narrow_, channel,
-            {.src = outputs,
-             .dst = strides.at(advance(output, channel), n, y, x),
-             .count = std::min(width, filter_.outputs - column),
-             .inner = {std::min<size_t>(geometry_.w.output - x, 4), sum_row_, strides.pixel},
-             .outer = {std::min<size_t>(geometry_.h.output - y, 4), 4 * sum_row_, strides.row},
-             .bias = &bias_[channel]});
+        narrow_({.src = outputs,
+                 .dst = strides.at(advance(output, channel), n, y, x),
+                 .count = std::min(width, filter_.outputs - column),
+                 .inner = {std::min<size_t>(geometry_.w.output - x, 4), sum_row_, strides.pixel},
+                 .outer = {std::min<size_t>(geometry_.h.output - y, 4), 4 * sum_row_, strides.row},
+                 .epilogue = epilogue_.at(channel),
+                 .integer_bias = &bias_[channel]});
       }
     }
   }
 
-  const Filter& filter_;
-  Geometry geometry_;
-  Narrowing narrowing_;
   const IntegerGemmKernel& gemm_;
   const IntegerInputKernel& input_;
   const IntegerOutputKernel& output_;
-  const NarrowKernel& narrow_;
+  Narrower narrow_;
   std::vector<int32_t> bias_;
   std::shared_ptr<const Panels> weights_;
   size_t dense_bytes_;  // of the input; 0 if it has gaps
   size_t steps_;        // pairs of input channels
-  Split chunks_, blocks_, task_panels_;
+  size_t block_tiles_;
+  Split chunks_;
 
   // Scratch arrays, and their strides in bytes.
-  Slot<std::byte> patch_;
-  Slot<Pixel> corners_;    // the first output of each tile
-  Slot<int16_t> inputs_;   // [plane][tile][input channel]
-  Slot<int32_t> sums_;     // [plane][tile][output channel of a panel]
-  Slot<int32_t> outputs_;  // [tile][pixel][output channel of a panel]
+  ScratchArray<std::byte> patch_;
+  ScratchArray<Pixel> corners_;    // the first output of each tile
+  ScratchArray<int16_t> inputs_;   // [plane][tile][input channel]
+  ScratchArray<int32_t> sums_;     // [plane][tile][output channel of a panel]
+  ScratchArray<int32_t> outputs_;  // [tile][pixel][output channel of a panel]
   size_t input_row_ = 0, input_plane_ = 0, sum_row_ = 0, sum_plane_ = 0;
 };
 
@@ -180,16 +185,16 @@ double integer_winograd_slots(const ConvRequest& request, const IntegerWeights& 
   const Filter& filter = request.filter;
   const size_t lanes = weights.winograd_kernel.lanes;
   const double tiles = 1.0 * filter.groups * tile_count(request.geometry),
-               blocks = block_count(request, weights);
+               blocks = divide_up(tile_count(request.geometry), block_tiles(request, weights));
   const double vectors = divide_up(filter.outputs, lanes),
                chunks = divide_up(filter.inputs, kExactChannels);
   const double products =
       tiles / blocks * vectors * kPlanes *
-      (step_slots(weights.winograd_kernel) * divide_up(filter.inputs, 2) + 3 * chunks);
+      (weights.winograd_kernel.step_slots * divide_up(filter.inputs, 2) + 3 * chunks);
   const double transforms =
-      tiles * (260.0 * divide_up(filter.inputs, 2 * lanes) + vectors * (200 * chunks + 130) + 100);
+      tiles * (input_slots(filter, lanes) + vectors * (200 * chunks + 130) + 100);
   const double bytes = weights.winograd_layout().bytes(filter.groups);
-  return transforms + overlapped(products, weight_slots(bytes, request.desc)) +
+  return transforms + overlapped(products, weight_slots(bytes, request.options)) +
          (blocks - 1) * overlapped(products, streaming_slots(bytes));
 }
 

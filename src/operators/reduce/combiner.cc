@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "src/dispatch/machine.h"
-#include "src/operators/operator.h"
+#include "src/operators/epilogue.h"
 
 namespace tw {
 namespace {
@@ -63,7 +63,7 @@ OutputRule::OutputRule(const tw_clamp& bounds, const tw_quantization& from,
 
 Type OutputRule::check(const tw_layout& layout) const {
   const Type type = arithmetic_type(layout.type, "input.type");
-  if (is_code(type)) {
+  if (is_quantized(type)) {
     check_zero_point(input.zero_point, type, "input");
     check_zero_point(output.zero_point, type, "output");
   }
@@ -72,12 +72,12 @@ Type OutputRule::check(const tw_layout& layout) const {
 
 Finisher::Finisher(const OutputRule& rule, Type type)
     : base_{.clamp = rule.clamp},
-      clamps_(rule.clamp.min != -kInfinity || rule.clamp.max != kInfinity) {
-  if (!is_code(type)) return;
+      clamps_(tw::clamps(rule.clamp)) {
+  if (!is_quantized(type)) return;
   scale_ = double{rule.input.scale} / rule.output.scale;
   input_zero_ = rule.input.zero_point;
   base_.zero_point = static_cast<float>(rule.output.zero_point);
-  base_.clamp = code_bounds(rule.clamp, rule.output, type);
+  base_.clamp = quantized_bounds(rule.clamp, rule.output, type);
 }
 
 Finish Finisher::operator()(double count, double divisor) const {

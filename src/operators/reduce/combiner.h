@@ -56,7 +56,7 @@ class Finisher {
   // For a sum of `count` values, or a minimum or maximum if that is 1.
   Finish operator()(double count, double divisor) const;
 
-  // The code of real zero; 0 for floats.
+  // The quantized value of real zero; 0 for floats.
   double zero() const { return input_zero_; }
   bool clamps() const { return clamps_; }
 

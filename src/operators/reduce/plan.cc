@@ -1,3 +1,9 @@
+// A reduction over any axes.
+//
+// The output is cut into tiles, and the input of each into steps that fit in cache; tiling.h has the
+// terms. Within a step, each pass combines up to a few rows. That makes a tree, so sums stay accurate.
+// Steps are totalled in doubles. If there are only a few tiles, their steps are cut into slices that
+// threads can share; like everything that output bits depend on, those follow from the shape alone.
 #include "src/operators/reduce/plan.h"
 
 #include <algorithm>
@@ -5,7 +11,7 @@
 #include <cmath>
 #include <functional>
 
-#include "src/dispatch/machine.h"
+#include "src/operators/cost.h"
 #include "src/operators/reduce/tiling.h"
 #include "src/operators/tensor.h"
 
@@ -67,28 +73,25 @@ struct Tile {
   size_t lines, columns;
 };
 
-// Each pass combines up to a few rows, which makes a tree, so sums stay accurate. Steps are
-// totalled in doubles. A few long reductions are cut into slices for the threads; like everything
-// that output bits depend on, those follow from the shape alone.
 class ReducePlan final : public Plan {
  public:
   ReducePlan(const Tensors& layouts, const tw_layout& kept, tw_reduction kind,
-             const OutputRule& rule, size_t max_threads)
+             const OutputRule& rule)
       : Plan(layouts),
-        type_(rule.check(tensors.input)),
+        type_(rule.check(tensors.input())),
         reduction_(reduction_of(kind)),
-        input_(reduction_, type_, type_, rule.requantizes() && is_code(type_)),
-        working_(reduction_, input_.fold.dst, type_, rule.requantizes() && is_code(type_)),
+        input_(reduction_, type_, type_, rule.requantizes() && is_quantized(type_)),
+        working_(reduction_, input_.fold.dst, type_, rule.requantizes() && is_quantized(type_)),
         floats_(reduction_, Type::f32, type_, true),
         totals_(*find_kernel<TotalsKernel>(
             [&](const TotalsKernel& k) { return k.reduction == reduction_; })),
-        tiling_(tensors.input, kept, input_.taps(), input_.rows.max_length,
+        tiling_(tensors.input(), kept, input_.taps(), input_.rows.max_length,
                 kTileFloats * sizeof(float) / size_of(input_.fold.dst)),
-        input_bytes_(span_bytes(tensors.input)),
-        dense_input_(is_dense(tensors.input)),
+        input_bytes_(span_bytes(tensors.input())),
+        dense_input_(is_dense(tensors.input())),
         tile_outputs_(round_up(tiling_.tile_lines * tiling_.tile_columns, kMaxLanes)),
         buffers_(reserve<float>(scratch_bytes, 2 * kBufferFloats)) {
-    kernel =
+    facts.kernel =
         tiling_.run.length != 1 && tiling_.rows.length == 1 ? input_.rows.name : input_.fold.name;
     const Finisher finisher(rule, type_);
     const double count = tiling_.count, added = reduction_ == Reduction::sum ? count : 1;
@@ -97,67 +100,55 @@ class ReducePlan final : public Plan {
     if (tiling_.steps != 1) {
       total_offset_ = -added * finisher.zero();
       finish_.offset = 0;
-      if (!is_code(type_)) total_divisor_ = divisor, finish_.scale = 1;
+      if (!is_quantized(type_)) total_divisor_ = divisor, finish_.scale = 1;
       running_ = reserve<double>(scratch_bytes, tile_outputs_);
-    } else if (!is_code(type_) && divisor > 8) {
+    } else if (!is_quantized(type_) && divisor > 8) {
       finish_.divisor = static_cast<float>(divisor);  // so that the mean of ones is 1
     }
 
-    use_threads(streaming_slots(input_bytes_) + element_count(tensors.output) / 2.0, max_threads);
-    constexpr size_t kTasks = 32;
-    const size_t slices =
-        tiling_.tiles >= kTasks / 2 ? 1 : kTasks / std::max<size_t>(tiling_.tiles, 1);
+    cost.slots = streaming_slots(input_bytes_) + element_count(tensors.output()) / 2.0;
+    constexpr size_t kWantedItems = 32;
+    const size_t slices = tiling_.tiles >= kWantedItems / 2 ? 1 : kWantedItems / tiling_.tiles;
     slices_ = Split(tiling_.steps, std::clamp<size_t>(tiling_.steps, 1, slices));
-    if (slices_.parts() > 1)
-      slice_totals_ =
-          reserve<double>(shared_bytes, tiling_.tiles * slices_.parts() * tile_outputs_);
-    tasks_ = Split(tiling_.tiles, std::min(tiling_.tiles, threads == 1 ? 1 : 8 * threads));
+    use_items(tiling_.tiles * slices_.parts());
+    finishes = slices_.parts() > 1;
+    if (finishes) slice_totals_ = reserve<double>(shared_bytes, extents.rows * tile_outputs_);
   }
 
-  void run(const tw_buffers& buffers, const Workers& workers) const override {
-    const void* end = dense_input_ ? advance(buffers.input, input_bytes_) : nullptr;
-    if (slices_.parts() > 1) return run_sliced(buffers, end, workers);
-    workers.for_each(tasks_.parts(), [&](size_t task, std::byte* scratch) {
-      const Range tiles = tasks_[task];
-      for (size_t index = tiles.begin; index < tiles.end; ++index) {
-        const Tile tile = tile_at(buffers, index);
-        if (tiling_.steps == 1) {
-          step(tile, tile.src, tiling_.blocks[0], end, true, scratch);
-        } else {
-          add_steps(tile, {0, tiling_.steps}, end, running_.in(scratch), scratch);
-          write_totals(tile, running_.in(scratch), scratch);
-        }
+  void compute(const Buffers& buffers, const Region& region, std::byte* scratch) const override {
+    const void* end = dense_input_ ? advance(buffers.inputs[kInput], input_bytes_) : nullptr;
+    for (size_t item = region.rows.begin; item < region.rows.end; ++item) {
+      if (finishes) {
+        add_steps(tile_at(buffers, item / slices_.parts()), slices_[item % slices_.parts()], end,
+                  slice_totals_.in(buffers.shared) + item * tile_outputs_, scratch);
+      } else if (const Tile tile = tile_at(buffers, item); tiling_.steps == 1) {
+        step(tile, tile.src, tiling_.blocks[0], end, true, scratch);
+      } else {
+        add_steps(tile, {0, tiling_.steps}, end, running_.in(scratch), scratch);
+        write_totals(tile, running_.in(scratch), scratch);
       }
-    });
+    }
+  }
+
+  void finish(const Buffers& buffers, std::byte* scratch) const override {
+    for (size_t index = 0; index < tiling_.tiles; ++index) {
+      const Tile tile = tile_at(buffers, index);
+      double* first = slice_totals_.in(buffers.shared) + index * slices_.parts() * tile_outputs_;
+      for (size_t slice = 1; slice < slices_.parts(); ++slice)
+        totals_.merge(first + slice * tile_outputs_, first, tile.lines * tile.columns);
+      write_totals(tile, first, scratch);
+    }
   }
 
  private:
-  void run_sliced(const tw_buffers& buffers, const void* end, const Workers& workers) const {
-    const size_t slices = slices_.parts();
-    double* const totals = slice_totals_.in(workers.shared());
-    workers.for_each(tiling_.tiles * slices, [&](size_t task, std::byte* scratch) {
-      add_steps(tile_at(buffers, task / slices), slices_[task % slices], end,
-                totals + task * tile_outputs_, scratch);
-    });
-    workers.for_each(1, [&](size_t, std::byte* scratch) {
-      for (size_t index = 0; index < tiling_.tiles; ++index) {
-        const Tile tile = tile_at(buffers, index);
-        double* first = totals + index * slices * tile_outputs_;
-        for (size_t slice = 1; slice < slices; ++slice)
-          totals_.merge(first + slice * tile_outputs_, first, tile.lines * tile.columns);
-        write_totals(tile, first, scratch);
-      }
-    });
-  }
-
-  Tile tile_at(const tw_buffers& buffers, size_t index) const {
+  Tile tile_at(const Buffers& buffers, size_t index) const {
     const Tiling& t = tiling_;
-    if (index == 0) return {buffers.input, buffers.output, t.tile_lines, t.tile_columns};
+    if (index == 0) return {buffers.inputs[kInput], buffers.outputs[kOutput], t.tile_lines, t.tile_columns};
     const size_t column = index % t.column_tiles * t.tile_columns,
                  line = index / t.column_tiles % t.line_tiles * t.tile_lines;
     const Offsets at = locate(t.other_kept, index / t.column_tiles / t.line_tiles);
-    return {advance(buffers.input, at.src + line * t.lines.src + column * t.columns.src),
-            advance(buffers.output, at.dst + line * t.lines.dst + column * t.columns.dst),
+    return {advance(buffers.inputs[kInput], at.src + line * t.lines.src + column * t.columns.src),
+            advance(buffers.outputs[kOutput], at.dst + line * t.lines.dst + column * t.columns.dst),
             std::min(t.tile_lines, t.lines.length - line),
             std::min(t.tile_columns, t.columns.length - column)};
   }
@@ -216,8 +207,8 @@ class ReducePlan final : public Plan {
     return {dst, &working_, rows, row_bytes, pitch, slack.dst_end};
   }
 
-  // Reduces one block. Writes the outputs if it `finishes`, and otherwise returns dense floats.
-  const float* step(const Tile& tile, const void* src, Range block, const void* end, bool finishes,
+  // Reduces one block. Writes the outputs if it `writes`, and otherwise returns dense floats.
+  const float* step(const Tile& tile, const void* src, Range block, const void* end, bool writes,
                     std::byte* scratch) const {
     const Tiling& t = tiling_;
     Values values = {advance(src, block.begin * t.rows.src),
@@ -229,7 +220,7 @@ class ReducePlan final : public Plan {
     if (t.run.length == 1) {
       const auto can_finish = [&] {
         const CombineKernel* last = values.kernels->fold_and_finish;
-        return finishes && last != nullptr && values.rows <= last->max_taps;
+        return writes && last != nullptr && values.rows <= last->max_taps;
       };
       while (!can_finish() && (values.rows > 1 || values.kernels == &input_))
         values = fold(values, tile.lines, tile.columns, scratch);
@@ -249,7 +240,7 @@ class ReducePlan final : public Plan {
       values = {dst, &floats_, 1, 0, sizeof(float), dst + kBufferFloats};
     }
 
-    if (finishes) return write(values.kernels->finish, tile, values), nullptr;
+    if (writes) return write(values.kernels->finish, tile, values), nullptr;
     if (values.kernels->widen.src == Type::f32) return static_cast<const float*>(values.data);
     float* dst = other_buffer(values.data, scratch);
     const size_t tap = 0;
@@ -303,17 +294,16 @@ class ReducePlan final : public Plan {
   size_t tile_outputs_;
   Finish finish_;
   double total_offset_ = 0, total_divisor_ = 1;
-  Slot<float> buffers_;
-  Slot<double> running_, slice_totals_;
-  Split slices_, tasks_;
+  ScratchArray<float> buffers_;
+  ScratchArray<double> running_, slice_totals_;
+  Split slices_;
 };
 
 }  // namespace
 
 std::unique_ptr<Plan> plan_reduction(const Tensors& tensors, const tw_layout& kept,
-                                     tw_reduction kind, const OutputRule& rule,
-                                     size_t max_threads) {
-  return std::make_unique<ReducePlan>(tensors, kept, kind, rule, max_threads);
+                                     tw_reduction kind, const OutputRule& rule) {
+  return std::make_unique<ReducePlan>(tensors, kept, kind, rule);
 }
 
 }  // namespace tw

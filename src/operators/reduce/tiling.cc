@@ -7,7 +7,7 @@
 namespace tw {
 namespace {
 
-// Sums of this many codes are exact in a float.
+// Sums of this many int8 values are exact in a float.
 constexpr size_t kExactCount = 65536;
 
 // Innermost first, without axes of length 1, and with evenly spaced neighbours merged.

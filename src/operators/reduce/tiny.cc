@@ -14,8 +14,9 @@ constexpr size_t kGroup = 4;
 class TinyPlan final : public Plan {
  public:
   TinyPlan(const Tensors& layouts, const tw_layout& kept, tw_reduction kind) : Plan(layouts) {
-    kernel = "f32_tiny_sum";
-    const tw_layout& input = tensors.input;
+    use_items(1);
+    facts.kernel = "f32_tiny_sum";
+    const tw_layout& input = tensors.input();
     for (size_t axis = 0; axis < input.rank; ++axis) {
       std::vector<Offsets>& places = kept.dims[axis] == 1 ? terms_ : outputs_;
       for (size_t i = 0, count = places.size(); i < count * (input.dims[axis] - 1); ++i) {
@@ -27,9 +28,9 @@ class TinyPlan final : public Plan {
     divisor_ = kind == TW_REDUCE_MEAN ? static_cast<float>(terms_.size()) : 1;
   }
 
-  void run(const tw_buffers& buffers, const Workers&) const override {
+  void compute(const Buffers& buffers, const Region&, std::byte*) const override {
     using Group = float __attribute__((vector_size(kGroup * sizeof(float))));
-    const auto* input = static_cast<const float*>(buffers.input);
+    const auto* input = static_cast<const float*>(buffers.inputs[kInput]);
     for (const Offsets* o = outputs_.data(); o != outputs_.data() + outputs_.size(); o += kGroup) {
       const float *x0 = advance(input, o[0].src), *x1 = advance(input, o[1].src);
       const float *x2 = advance(input, o[2].src), *x3 = advance(input, o[3].src);
@@ -44,7 +45,7 @@ class TinyPlan final : public Plan {
       sums /= divisor_;
 #pragma GCC unroll kGroup
       for (size_t i = 0; i < kGroup; ++i)
-        *advance(static_cast<float*>(buffers.output), o[i].dst) = sums[i];
+        *advance(static_cast<float*>(buffers.outputs[kOutput]), o[i].dst) = sums[i];
     }
   }
 
@@ -59,8 +60,8 @@ std::unique_ptr<Plan> plan_tiny_sum(const Tensors& tensors, const tw_layout& kep
                                     tw_reduction kind) {
   // With more terms, a sum of pairs could pass the error bound.
   constexpr size_t kMaxElements = 256, kMaxTerms = 64;
-  const size_t elements = element_count(tensors.input);
-  const bool suits = tensors.input.type == TW_F32 &&
+  const size_t elements = element_count(tensors.input());
+  const bool suits = tensors.input().type == TW_F32 &&
                      (kind == TW_REDUCE_SUM || kind == TW_REDUCE_MEAN) && elements != 0 &&
                      elements <= kMaxElements && elements <= kMaxTerms * element_count(kept) &&
                      element_count(kept) <= 32;

@@ -1,13 +1,13 @@
-// Fused Winograd convolution: one driver for every tile.
+// Winograd convolution, for every tile.
 #pragma once
 
 #include <memory>
 
-#include "src/operators/winograd/schedule.h"
+#include "src/operators/winograd/blocking.h"
 
 namespace tw {
 
 std::unique_ptr<Plan> plan_winograd(const ConvRequest& request, const WinogradWeights& weights,
-                                    const Schedule& schedule);
+                                    const WinogradBlocking& blocking);
 
 }  // namespace tw

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "src/dispatch/machine.h"
+#include "src/operators/filter/direct.h"
 
 namespace tw {
 namespace {
@@ -18,12 +19,12 @@ constexpr float kLeastImportance = 0x1p-8F;
 // The API bounds an output's error by 1e-4 of its weights' magnitudes times its window's largest
 // input. Roundings usually add up like a random walk, but in step when the products are all alike.
 // Each constant is about twice what outliers and weights chosen to do harm have been seen to need.
-float quiet_ratio(const Schedule& schedule, const WeightStatistics& weights) {
+float quiet_ratio(const WinogradBlocking& blocking, const WeightStatistics& weights) {
   constexpr double kErrorBound = 1e-4, kRandomRounding = 7e-8, kAlikeRounding = 1.5e-8;
-  const double count = roundings(schedule.depth(), schedule.sum_block);
+  const double count = roundings(blocking.depth(), blocking.sum_block);
   const double error = kRandomRounding * std::sqrt(count) * weights.concentration +
                        kAlikeRounding * count * weights.coherence;
-  return static_cast<float>(schedule.tile.amplification() * error / kErrorBound);
+  return static_cast<float>(blocking.tile.amplification() * error / kErrorBound);
 }
 
 // A few positions such that every window along an axis holds one: each `kernel`th, and perhaps one
@@ -44,16 +45,17 @@ struct Probes {
 
 }  // namespace
 
-Guard::Guard(const ConvRequest& request, const WinogradWeights& weights, const Schedule& schedule,
+OutlierGuard::OutlierGuard(const ConvRequest& request, const WinogradWeights& weights, const WinogradBlocking& blocking,
              size_t& scratch_bytes)
     : filter_(request.filter),
-      tile_(schedule.tile),
-      quiet_ratio_(quiet_ratio(schedule, weights.statistics())),
+      tile_(blocking.tile),
+      quiet_ratio_(quiet_ratio(blocking, weights.statistics())),
       importance_(weights.statistics().input_importance),
       scan_(*find_kernel<ScanKernel>()),
-      direct_(request, weights.packed(), scratch_bytes) {}
+      product_(as_product(request, weights.packed().kernel, weights.packed().panels)),
+      direct_(product_, request.tensors.input(), kMaxTileRows, scratch_bytes) {}
 
-ScanArgs Guard::scan_row(const RunInput& input, size_t row, const float* scales) const {
+ScanArgs OutlierGuard::scan_row(const RunInput& input, size_t row, const float* scales) const {
   return {.x = input.at(row, input.columns.begin),
           .stride = input.column_stride,
           .pixels = input.columns.size(),
@@ -61,7 +63,7 @@ ScanArgs Guard::scan_row(const RunInput& input, size_t row, const float* scales)
           .scales = scales};
 }
 
-bool Guard::probes_exceed(const TileRun& run, const RunInput& input, const float* scales,
+bool OutlierGuard::probes_exceed(const TileRun& run, const RunInput& input, const float* scales,
                           float bound) const {
   const Probes down(tile_.h, run.rows, input.rows), across(tile_.w, run.columns, input.columns);
   if (!down.cover || !across.cover) return false;
@@ -79,7 +81,7 @@ bool Guard::probes_exceed(const TileRun& run, const RunInput& input, const float
 }
 
 // Marks the outputs whose windows hold nothing above the bound.
-void Guard::mark_quiet(const TileRun& run, const RunInput& input, const float* scales, float bound,
+void OutlierGuard::mark_quiet(const TileRun& run, const RunInput& input, const float* scales, float bound,
                        uint64_t* quiet) const {
   const auto &h = tile_.h, &w = tile_.w;
   uint64_t loud[kMaxReach];
@@ -100,35 +102,31 @@ void Guard::mark_quiet(const TileRun& run, const RunInput& input, const float* s
   }
 }
 
-void Guard::compute(const GroupBuffers& buffers, const TileRun& run, const uint64_t* outputs,
+void OutlierGuard::compute(const ProductDriver::Operands& operands, size_t group, const TileRun& run, const uint64_t* outputs,
                     bool all_zero, Range channels, std::byte* scratch) const {
   Pixel pixels[kMaxTileRows];
   size_t count = 0;
   const auto flush = [&] {
-    if (all_zero) {
-      direct_.run(buffers, {pixels, count}, {}, channels, {}, scratch);
-    } else {
-      direct_.run_whole(buffers, {pixels, count}, channels, scratch);
-    }
+    direct_.compute(operands, group, {pixels, count}, channels, all_zero, scratch);
     count = 0;
   };
   for (size_t i = 0; i < run.rows; ++i) {
     for (uint64_t left = outputs[i]; left != 0; left &= left - 1) {
       const size_t j = std::countr_zero(left);
-      pixels[count++] = {run.n, run.y + i * tile_.h.lattices, run.x + j * tile_.w.lattices};
-      if (count == direct_.max_pixels()) flush();
+      pixels[count++] = {run.n, run.y + i * tile_.h.dilation, run.x + j * tile_.w.dilation};
+      if (count == direct_.kernel().max_rows) flush();
     }
   }
   if (count != 0) flush();
 }
 
-void Guard::check(const GroupBuffers& buffers, const TileRun& run, const RunInput& input,
+void OutlierGuard::check(const ProductDriver::Operands& operands, size_t group, const TileRun& run, const RunInput& input,
                   float energy, Range channels, Withheld& withheld, std::byte* scratch) const {
   withheld.any = false;
   if (std::isfinite(energy)) {
     const float bound = std::max(std::sqrt(energy) * quiet_ratio_, kSmallestMeasured);
     const float* importance =
-        importance_.empty() ? nullptr : &importance_[buffers.group * filter_.inputs];
+        importance_.empty() ? nullptr : &importance_[group * filter_.inputs];
     // The energy is not scaled, so passing this test passes both of those below.
     if (probes_exceed(run, input, importance, bound)) [[likely]]
       return;
@@ -152,8 +150,8 @@ void Guard::check(const GroupBuffers& buffers, const TileRun& run, const RunInpu
   uint64_t zero[kMaxPoints] = {}, others[kMaxPoints];
   mark_quiet(run, input, nullptr, 0, zero);
   for (size_t i = 0; i < run.rows; ++i) others[i] = withheld.rows[i] & ~zero[i];
-  compute(buffers, run, zero, true, channels, scratch);
-  compute(buffers, run, others, false, channels, scratch);
+  compute(operands, group, run, zero, true, channels, scratch);
+  compute(operands, group, run, others, false, channels, scratch);
 }
 
 }  // namespace tw

@@ -10,27 +10,25 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "src/operators/conv/direct_tiles.h"
-#include "src/operators/winograd/schedule.h"
+#include "src/operators/gemm/driver.h"
+#include "src/operators/winograd/blocking.h"
 
 namespace tw {
 
 // Where the input of a run lies. Positions count steps of the dilation from its first tap.
 struct RunInput {
-  RunInput(const Geometry& geometry, const Tile& tile, const float* input, const TileRun& run)
+  RunInput(const Geometry& geometry, const Tile& tile, const void* input, const TileRun& run)
       : first(geometry.input.at(input, run.n, geometry.h.start(run.y), geometry.w.start(run.x))),
-        row_stride(geometry.input.row * tile.h.lattices),
-        column_stride(geometry.input.pixel * tile.w.lattices),
-        rows(inside(geometry.h.start(run.y), tile.h.lattices, tile.h.reach(run.rows),
-                    geometry.h.input)),
-        columns(inside(geometry.w.start(run.x), tile.w.lattices, tile.w.reach(run.columns),
-                       geometry.w.input)) {}
+        row_stride(geometry.input.row * tile.h.dilation),
+        column_stride(geometry.input.pixel * tile.w.dilation),
+        rows(inside(geometry.h.start(run.y), tile.h.dilation, tile.h.reach(run.rows), geometry.h.input)),
+        columns(inside(geometry.w.start(run.x), tile.w.dilation, tile.w.reach(run.columns), geometry.w.input)) {}
 
   const float* at(size_t row, size_t column) const {
-    return advance(first, row * row_stride + column * column_stride);
+    return static_cast<const float*>(advance(first, row * row_stride + column * column_stride));
   }
 
-  const float* first;
+  const void* first;
   size_t row_stride, column_stride;
   Range rows, columns;  // the positions that are not padding
 };
@@ -41,14 +39,14 @@ struct Withheld {
   uint64_t rows[kMaxPoints];
 };
 
-class Guard {
+class OutlierGuard {
  public:
-  Guard(const ConvRequest& request, const WinogradWeights& weights, const Schedule& schedule,
+  OutlierGuard(const ConvRequest& request, const WinogradWeights& weights, const WinogradBlocking& blocking,
         size_t& scratch_bytes);
 
   // Checks a run whose input passes measured `energy`, and writes `channels` of the outputs that it
   // withholds.
-  void check(const GroupBuffers& buffers, const TileRun& run, const RunInput& input, float energy,
+  void check(const ProductDriver::Operands& operands, size_t group, const TileRun& run, const RunInput& input, float energy,
              Range channels, Withheld& withheld, std::byte* scratch) const;
 
  private:
@@ -58,7 +56,7 @@ class Guard {
   void mark_quiet(const TileRun& run, const RunInput& input, const float* scales, float bound,
                   uint64_t* quiet) const;
   ScanArgs scan_row(const RunInput& input, size_t row, const float* scales) const;
-  void compute(const GroupBuffers& buffers, const TileRun& run, const uint64_t* outputs,
+  void compute(const ProductDriver::Operands& operands, size_t group, const TileRun& run, const uint64_t* outputs,
                bool all_zero, Range channels, std::byte* scratch) const;
 
   const Filter& filter_;
@@ -66,7 +64,8 @@ class Guard {
   float quiet_ratio_;  // of a window's largest input to the root of the run's energy
   const std::vector<float>& importance_;
   const ScanKernel& scan_;
-  DirectTiles direct_;
+  Product product_;
+  ProductDriver direct_;  // for the outputs that it withholds
 };
 
 }  // namespace tw

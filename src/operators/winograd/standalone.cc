@@ -26,50 +26,47 @@ struct PatchPair {
 template <class Locate>
 class TransformPlan final : public Plan {
  public:
-  TransformPlan(const Tensors& layouts, const tw_plan_desc& desc, Stage stage, size_t tiles,
+  TransformPlan(const Tensors& layouts, const PlanOptions& options, Transform transform, size_t tiles,
                 const float* bias, Locate locate)
       : Plan(layouts),
-        load_(find_pass(stage, Role::load)),
-        store_(find_pass(stage, Role::store)),
-        channels_(tensors.input.dims[3]),
-        element_(element_bytes(tensors.input.type)),
+        load_(find_pass(transform, Role::load)),
+        store_(find_pass(transform, Role::store)),
+        channels_(tensors.input().dims[3]),
+        element_(element_bytes(tensors.input().type)),
         bias_(bias),
         locate_(locate),
         between_(reserve<float>(scratch_bytes, kPlanes * kChunk)) {
-    require_direct(desc);
-    kernel = load_.name;
-    use_threads(200.0 * tiles * divide_up(channels_, load_.lanes), desc.max_threads);
-    tasks_ = Split(tiles, std::min(tiles, 8 * threads));
+    require_direct(options);
+    facts.kernel = load_.name;
+    use_items(tiles);
+    cost.slots = 200.0 * tiles * divide_up(channels_, load_.lanes);
   }
 
-  void run(const tw_buffers& buffers, const Workers& workers) const override {
-    workers.for_each(tasks_.parts(), [&](size_t task, std::byte* scratch) {
-      for (size_t tile = tasks_[task].begin; tile < tasks_[task].end; ++tile) {
-        const PatchPair patches = locate_(tile);
-        for (size_t c = 0; c < channels_; c += kChunk)
-          transform(buffers, patches, c, between_.in(scratch));
-      }
-    });
+  void compute(const Buffers& buffers, const Region& region, std::byte* scratch) const override {
+    for (size_t tile = region.rows.begin; tile < region.rows.end; ++tile) {
+      const PatchPair patches = locate_(tile);
+      for (size_t c = 0; c < channels_; c += kChunk) transform_chunk(buffers, patches, c, between_.in(scratch));
+    }
   }
 
  private:
   static constexpr size_t kChunk = 64;
 
-  const PassKernel& find_pass(Stage stage, Role role) const {
-    const Type type = tensors.input.type == TW_F16 ? Type::f16 : Type::f32;
+  const PassKernel& find_pass(Transform transform, Role role) const {
+    const Type type = tensors.input().type == TW_F16 ? Type::f16 : Type::f32;
     return *find_kernel<PassKernel>([&](const PassKernel& k) {
-      return k.textbook && k.stage == stage && k.role == role && k.type == type;
+      return k.textbook && k.transform == transform && k.role == role && k.type == type;
     });
   }
 
-  void transform(const tw_buffers& buffers, const PatchPair& patches, size_t channel,
+  void transform_chunk(const Buffers& buffers, const PatchPair& patches, size_t channel,
                  float* between) const {
     constexpr size_t kColumn = kChunk * sizeof(float), kRow = kPoints * kColumn;
     const auto& [in, out] = patches;
     const size_t count = std::min(kChunk, channels_ - channel);
     if (in.columns.size() != load_.inputs) std::fill_n(between, kPlanes * kChunk, 0.0F);
     load_.run({
-        .src = advance(buffers.input,
+        .src = advance(buffers.inputs[kInput],
                        in.offset + in.columns.begin * in.column_stride + channel * element_),
         .src_strides = {in.row_stride, in.column_stride},
         .dst = between + in.columns.begin * kChunk,
@@ -82,13 +79,13 @@ class TransformPlan final : public Plan {
     store_.run({
         .src = between,
         .src_strides = {kColumn, kRow},
-        .dst = advance(buffers.output, out.offset + channel * element_),
+        .dst = advance(buffers.outputs[kOutput], out.offset + channel * element_),
         .dst_strides = {out.column_stride, out.row_stride},
         .blocks = 1,
         .lines = out.rows.size(),
         .channels = count,
         .live_points = static_cast<uint32_t>(bits(out.columns)),
-        .bias = bias_ != nullptr ? bias_ + channel : nullptr,
+        .epilogue = {.bias = bias_ != nullptr ? bias_ + channel : nullptr},
     });
   }
 
@@ -96,14 +93,13 @@ class TransformPlan final : public Plan {
   size_t channels_, element_;
   const float* bias_;
   Locate locate_;
-  Slot<float> between_;
-  Split tasks_;
+  ScratchArray<float> between_;
 };
 
 template <class Locate>
-std::unique_ptr<Plan> plan_transform(const Tensors& tensors, const tw_plan_desc& desc, Stage stage,
+std::unique_ptr<Plan> plan_transform(const Tensors& tensors, const PlanOptions& options, Transform transform,
                                      size_t tiles, const float* bias, Locate locate) {
-  return std::make_unique<TransformPlan<Locate>>(tensors, desc, stage, tiles, bias, locate);
+  return std::make_unique<TransformPlan<Locate>>(tensors, options, transform, tiles, bias, locate);
 }
 
 void check_input(const tw_layout& input, const char* shape) {
@@ -118,8 +114,8 @@ Patch planes_at(size_t offset, size_t plane_stride) {
 }
 
 // The tiles of NHWC images, and their places in [N, 36, tiles, C].
-struct TileGrid {
-  TileGrid(size_t height, size_t width)
+struct TilePlaces {
+  TilePlaces(size_t height, size_t width)
       : columns(divide_up(width, kOutputs)),
         count(checked_product({divide_up(height, kOutputs), columns}, "the tiles")) {}
 
@@ -146,22 +142,28 @@ class InputTransform final : public Operator {
     check_window(window_);
   }
 
-  std::unique_ptr<Plan> plan(const tw_plan_desc& desc) const override {
-    const tw_layout& input = desc.input;
+  std::vector<tw_layout> infer(std::span<const tw_layout> inputs) const override {
+    const tw_layout& input = inputs[kInput];
     check_input(input, "[N, H, W, C]");
-    const Axis h = slide(window_, 0, input.dims[1]), w = slide(window_, 1, input.dims[2]);
-    const TileGrid grid(h.output, w.output);
-    const size_t dims[] = {input.dims[0], kPlanes, grid.count, input.dims[3]};
-    const tw_layout output = resolve(desc.output, "output", input.type, dims);
-    return plan_transform(
-        {input, output}, desc, Stage::input, dims[0] * grid.count, nullptr, [=](size_t tile) {
-          return PatchPair{grid.in_image(input, tile, kPoints, h.padding, w.padding),
-                           grid.in_planes(output, tile)};
-        });
+    const size_t dims[] = {input.dims[0], kPlanes, places(input).count, input.dims[3]};
+    return {shape_only(input.type, dims)};
+  }
+
+  std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override {
+    const tw_layout input = tensors.input(), output = tensors.output();
+    return plan_transform(tensors, options, Transform::input, output.dims[0] * output.dims[2], nullptr,
+                          [=, grid = places(input), top = window_.padding[0], left = window_.padding[1]](size_t tile) {
+                            return PatchPair{grid.in_image(input, tile, kPoints, top, left), grid.in_planes(output, tile)};
+                          });
   }
 
  private:
-  tw_window window_ = TW_WINDOW_INIT;
+  TilePlaces places(const tw_layout& input) const {
+    const size_t height = slide(window_, 0, input.dims[1]).output;
+    return {height, slide(window_, 1, input.dims[2]).output};
+  }
+
+  Window window_ = {TW_WINDOW_INIT};
 };
 
 class OutputTransform final : public Operator {
@@ -173,14 +175,13 @@ class OutputTransform final : public Operator {
     checked_product({height_, width_}, "the output");
     if (desc.bias == nullptr) return;
     checked_product({desc.bias_count, sizeof(float)}, "the bias");
-    bias_.resize(desc.bias_count + kMaxLanes);
-    std::copy_n(desc.bias, desc.bias_count, bias_.data());
+    bias_ = padded({desc.bias, desc.bias_count});
   }
 
-  std::unique_ptr<Plan> plan(const tw_plan_desc& desc) const override {
-    const tw_layout& input = desc.input;
+  std::vector<tw_layout> infer(std::span<const tw_layout> inputs) const override {
+    const tw_layout& input = inputs[kInput];
     check_input(input, "[N, 36, tiles, C]");
-    const TileGrid grid(height_, width_);
+    const TilePlaces grid(height_, width_);
     if (input.dims[1] != kPlanes || input.dims[2] != grid.count) {
       invalid("input has shape %s: a %zux%zu output needs [N, 36, %zu, C]",
               shape_text(input).c_str(), height_, width_, grid.count);
@@ -190,9 +191,14 @@ class OutputTransform final : public Operator {
               bias_.size() - kMaxLanes);
     }
     const size_t dims[] = {input.dims[0], height_, width_, input.dims[3]};
-    const tw_layout output = resolve(desc.output, "output", input.type, dims);
+    return {shape_only(input.type, dims)};
+  }
+
+  std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override {
+    const tw_layout input = tensors.input(), output = tensors.output();
+    const TilePlaces grid(height_, width_);
     const float* bias = bias_.empty() ? nullptr : bias_.data();
-    return plan_transform({input, output}, desc, Stage::output, dims[0] * grid.count, bias,
+    return plan_transform(tensors, options, Transform::output, input.dims[0] * grid.count, bias,
                           [=](size_t tile) {
                             return PatchPair{grid.in_planes(input, tile),
                                              grid.in_image(output, tile, kOutputs, 0, 0)};
@@ -206,16 +212,19 @@ class OutputTransform final : public Operator {
 
 class WeightTransform final : public Operator {
  public:
-  std::unique_ptr<Plan> plan(const tw_plan_desc& desc) const override {
-    const tw_layout& input = desc.input;
+  std::vector<tw_layout> infer(std::span<const tw_layout> inputs) const override {
+    const tw_layout& input = inputs[kInput];
     check_input(input, "[O, 3, 3, I]");
     if (input.dims[1] != kTaps || input.dims[2] != kTaps) {
       invalid("input has shape %s: it must be [O, 3, 3, I]", shape_text(input).c_str());
     }
     const size_t dims[] = {kPlanes, input.dims[0], input.dims[3]};
-    const tw_layout output = resolve(desc.output, "output", input.type, dims);
-    return plan_transform(
-        {input, output}, desc, Stage::weights, dims[1], nullptr, [=](size_t filter) {
+    return {shape_only(input.type, dims)};
+  }
+
+  std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override {
+    const tw_layout input = tensors.input(), output = tensors.output();
+    return plan_transform(tensors, options, Transform::weights, input.dims[0], nullptr, [=](size_t filter) {
           const size_t* strides = input.strides;
           return PatchPair{{filter * strides[0], strides[1], strides[2], {0, kTaps}, {0, kTaps}},
                            planes_at(filter * output.strides[1], output.strides[0])};
@@ -235,10 +244,10 @@ std::shared_ptr<Operator> create(const tw_winograd_output_desc& desc) {
 
 std::shared_ptr<Operator> create_winograd_weights() { return std::make_shared<WeightTransform>(); }
 
-void copy_winograd_matrix(Stage stage, float* destination) {
+void copy_winograd_matrix(Transform transform, float* destination) {
   const PassKernel& pass =
       **std::ranges::find_if(kernel_table<PassKernel>(),
-                             [&](const PassKernel* k) { return k->textbook && k->stage == stage; });
+                             [&](const PassKernel* k) { return k->textbook && k->transform == transform; });
   std::copy_n(pass.matrix, pass.inputs * pass.outputs, destination);
 }
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "src/operators/conv/written_weights.h"
+#include "src/operators/filter/written_weights.h"
 #include "src/operators/winograd/tile.h"
 
 namespace tw {
@@ -24,7 +24,7 @@ struct InputShares {
 
 // Adds one panel's output channels to the statistics. Returns the largest sum of magnitudes, or
 // NaN.
-float measure_panel(const Filter& filter, const Four* row, size_t fours, InputShares& shares,
+float measure_panel(const FilterShape& filter, const Four* row, size_t fours, InputShares& shares,
                     WeightStatistics& statistics) {
   std::vector<OutputSums> outputs(fours);
   std::vector<Four> input_squares(filter.inputs * fours);
@@ -80,7 +80,7 @@ void append_importance(const InputShares& shares, std::vector<float>& importance
 }
 
 // A sample of the kernels is enough for this.
-std::vector<double> sum_tap_products(const Filter& filter, const PackedWeights& packed,
+std::vector<double> sum_tap_products(const FilterShape& filter, const PackedWeights& packed,
                                      size_t dimension) {
   constexpr size_t kSampledWeights = 1 << 13;
   const size_t length = filter.window.kernel[dimension], width = filter.window.kernel[1];
@@ -105,7 +105,7 @@ std::vector<double> sum_tap_products(const Filter& filter, const PackedWeights& 
 
 }  // namespace
 
-WeightStatistics::WeightStatistics(const Filter& filter, const PackedWeights& packed) {
+WeightStatistics::WeightStatistics(const FilterShape& filter, const PackedWeights& packed) {
   constexpr float kLargestTame = 1e12F, kSmallestTame = 1e-12F;
   float largest = 0;
   for (size_t group = 0; group < filter.groups; ++group) {

@@ -4,12 +4,12 @@
 #include <array>
 #include <vector>
 
-#include "src/operators/conv/packed_weights.h"
+#include "src/operators/filter/packed_weights.h"
 
 namespace tw {
 
 struct WeightStatistics {
-  WeightStatistics(const Filter& filter, const PackedWeights& packed);
+  WeightStatistics(const FilterShape& filter, const PackedWeights& packed);
 
   // Whether all are finite, and of a size that the transforms neither overflow nor underflow.
   bool tame = false;

@@ -11,9 +11,9 @@
 namespace tw {
 namespace {
 
-const PassKernel* find_pass(Stage stage, Role role, size_t inputs, size_t outputs) {
+const PassKernel* find_pass(Transform transform, Role role, size_t inputs, size_t outputs) {
   return find_kernel<PassKernel>([&](const PassKernel& k) {
-    return k.inputs == inputs && k.outputs == outputs && k.stage == stage && k.role == role &&
+    return k.inputs == inputs && k.outputs == outputs && k.transform == transform && k.role == role &&
            !k.textbook;
   });
 }
@@ -32,13 +32,13 @@ std::vector<TileAxis> tile_axes(const tw_window& window, size_t dimension) {
   std::vector<TileAxis> axes;
   const auto add = [&](size_t phases, size_t outputs) {
     const size_t taps = divide_up(kernel, phases), points = outputs + taps - 1;
-    const PassKernel* weights = find_pass(Stage::weights, Role::load, taps, points);
+    const PassKernel* weights = find_pass(Transform::weights, Role::load, taps, points);
     if (weights == nullptr || (outputs - 1) * stride + kernel > kMaxReach) return;
     axes.push_back({kernel, stride, dilation, phases, taps, outputs,
-                    find_pass(Stage::input, Role::load, points, points),
-                    find_pass(Stage::input, Role::plain, points, points), weights,
-                    find_pass(Stage::output, Role::plain, points, outputs),
-                    find_pass(Stage::output, Role::store, points, outputs)});
+                    find_pass(Transform::input, Role::load, points, points),
+                    find_pass(Transform::input, Role::plain, points, points), weights,
+                    find_pass(Transform::output, Role::plain, points, outputs),
+                    find_pass(Transform::output, Role::store, points, outputs)});
   };
   add(kernel, 1);
   for (size_t outputs = 2; stride < kernel && outputs < kMaxPoints; ++outputs) add(stride, outputs);

@@ -13,10 +13,10 @@ namespace tw {
 
 // One axis, as F(outputs, taps).
 //
-// Kernel tap k is tap k / phases of phase k % phases, and the phases join the input channels. With
-// as many phases as the stride, each is a convolution of stride 1. With one for each tap, the axis
-// is summed directly, as F(1, 1). A dilated axis is split into lattices, on each of which the
-// kernel is dense; positions along an axis count steps of the dilation.
+// Kernel tap k is tap k / phases of phase k % phases, and these phases of the stride join the input
+// channels. With as many phases as the stride, each is a convolution of stride 1. With one for each
+// tap, the axis is summed directly, as F(1, 1). A dilated axis has phases of its own, on each of which
+// the kernel is dense; positions along an axis count steps of the dilation.
 struct TileAxis {
   size_t points() const { return outputs + taps - 1; }
   // A phase that lacks the last tap has no weight at the last point, infinity, and is left out.
@@ -30,7 +30,7 @@ struct TileAxis {
   // independent taps, and most for smooth kernels and for those with their weight at one end.
   double sensitivity(std::span<const double> tap_products) const;
 
-  size_t kernel, stride, lattices;
+  size_t kernel, stride, dilation;
   size_t phases, taps, outputs;
   const PassKernel *load_input, *transform_input;
   const PassKernel* weights;

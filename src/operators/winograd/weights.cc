@@ -39,7 +39,7 @@ void transform_phase(const Tile& tile, const float* panel, size_t tap_floats, si
   }
 }
 
-PanelLayout transformed_layout(const Filter& filter, const PackedWeights& packed,
+PanelLayout transformed_layout(const FilterShape& filter, const PackedWeights& packed,
                                const Tile& tile) {
   return {packed.kernel, tile.planes() * tile.phases() * filter.inputs, filter.outputs};
 }

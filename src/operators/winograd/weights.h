@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "src/operators/conv/packed_weights.h"
+#include "src/operators/filter/packed_weights.h"
 #include "src/operators/winograd/statistics.h"
 #include "src/operators/winograd/tile.h"
 #include "src/runtime/shared_state.h"
@@ -13,7 +13,7 @@ namespace tw {
 // An operator's only mutable state. Plans share transformed weights, and the last one frees them.
 class WinogradWeights {
  public:
-  WinogradWeights(const Filter& filter, const PackedWeights& packed)
+  WinogradWeights(const FilterShape& filter, const PackedWeights& packed)
       : filter_(filter), packed_(packed) {}
 
   const PackedWeights& packed() const { return packed_; }
@@ -27,7 +27,7 @@ class WinogradWeights {
   bool fit(const Tile& tile, size_t most_bytes) const;
 
  private:
-  const Filter& filter_;
+  const FilterShape& filter_;
   const PackedWeights& packed_;
   Lazy<WeightStatistics> statistics_;
   SharedCache<Panels> cache_;

@@ -1,0 +1,251 @@
+// Fuses operations, so that a result is used while it is in registers or in cache.
+//
+// Fusion looks at views and not at nodes, so transposes and reshapes between two operations are no
+// obstacle. It takes three steps:
+//   1. An expression whose result only another expression reads becomes part of that one.
+//   2. What an expression first does to an operator's result moves into the operator's epilogue: a
+//      scale and a bias for each channel, as from a batch norm, then a residual, then a clamp.
+//   3. The rest of the expression follows the operator in a chain, in place on its output.
+#include <algorithm>
+#include <cmath>
+
+#include "src/graph/program.h"
+#include "src/operators/tensor.h"
+
+namespace tw {
+namespace {
+
+// Removes the inputs that an expression no longer uses.
+void drop_unused_inputs(Part& part) {
+  std::vector<View> kept;
+  for_each_term(part.expression, [&](Term& term) {
+    if (term.kind == Term::Kind::input) term.index = index_in(kept, part.inputs[term.index]);
+  });
+  part.inputs = std::move(kept);
+}
+
+// The expression in the dimensions of `result`, if one of its inputs is that, element for element.
+std::optional<Part> conformed(Part part, size_t input, const View& result) {
+  for (std::vector<View>* views : {&part.inputs, &part.outputs}) {
+    for (View& view : *views) {
+      const std::optional<View> reshaped = view.reshaped(dims_of(result.layout));
+      if (!reshaped) return std::nullopt;
+      view = *reshaped;
+    }
+  }
+  return part.inputs[input] == result ? std::optional(std::move(part)) : std::nullopt;
+}
+
+// Whether an operator can take this view as its output or its residual.
+bool suits(const Operator& op, const View& view, tw_type type) {
+  return view.layout.type == type && is_row_major(view.layout) && op.reads(view.layout);
+}
+
+// Moves instructions from the start of an expression into an operator's epilogue.
+class EpilogueFolder {
+ public:
+  EpilogueFolder(const Program& program, Part& head, Part& follower, size_t input)
+      : program_(program), head_(head), follower_(follower), x_(Term::input(input)), open_(head.op->fusion() == Fusion::all) {}
+
+  // Leaves a lone cast if the whole expression has moved.
+  void run() {
+    Expression& expression = follower_.expression;
+    while (uses(expression, x_) == 1) {
+      const auto user = std::ranges::find_if(expression, [&](const Instruction& each) { return std::ranges::count(each.terms, x_) != 0; });
+      if (!fold(*user)) break;
+      const Term result = Term::result(user - expression.begin());
+      *user = {.function = TW_CAST, .terms = {x_}};
+      if (user + 1 == expression.end()) break;
+      for_each_term(expression, [&](Term& term) { term = term == result ? x_ : term; });
+      prune(expression);
+    }
+  }
+
+ private:
+  bool fold(const Instruction& instruction) {
+    ChannelEpilogue& epilogue = head_.options.fused;
+    if (instruction.function == TW_CLAMP) {
+      epilogue.append({.clamp = {instruction.alpha, instruction.beta}});
+      open_ = false;
+      return true;
+    }
+    const bool x_is_first = instruction.terms[0] == x_;
+    const Term& other = instruction.terms[x_is_first ? 1 : 0];
+    std::vector<float> values = channel_values(other);
+    if (!open_) return false;
+    if (values.empty()) return instruction.function == TW_ADD && fold_residual(other);
+    if (instruction.function == TW_SUBTRACT && x_is_first) {
+      for (float& value : values) value = -value;
+    } else if (instruction.function != TW_ADD && instruction.function != TW_MULTIPLY) {
+      return false;
+    }
+    epilogue.append(instruction.function == TW_MULTIPLY ? ChannelEpilogue{.scales = padded(values)} : ChannelEpilogue{.bias = padded(values)});
+    return true;
+  }
+
+  bool fold_residual(const Term& term) {
+    if (term.kind != Term::Kind::input || !suits(*head_.op, follower_.inputs[term.index], head_.outputs[kOutput].layout.type))
+      return false;
+    head_.inputs.resize(kResidual + 1);
+    head_.inputs[kResidual] = follower_.inputs[term.index];
+    open_ = false;
+    return true;
+  }
+
+  // A finite constant for each channel, or nothing if the term is not that.
+  std::vector<float> channel_values(const Term& term) const {
+    std::vector<float> values;
+    if (term.kind == Term::Kind::number) values.assign(Extents::of(head_.outputs[kOutput].layout).channels, term.value);
+    if (term.kind == Term::Kind::input) {
+      const View& view = follower_.inputs[term.index];
+      bool by_channel = program_.buffers[view.buffer].constant != nullptr;
+      for (size_t i = 0; i + 1 < view.layout.rank; ++i) by_channel = by_channel && (view.layout.dims[i] == 1 || view.layout.strides[i] == 0);
+      if (by_channel) values = constant_values(program_, view);
+    }
+    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) values.clear();
+    return values;
+  }
+
+  const Program& program_;
+  Part &head_, &follower_;
+  Term x_;
+  bool open_;  // whether the epilogue can still take more than a clamp
+};
+
+class Fuser {
+ public:
+  explicit Fuser(Program& program) : program_(program), operations_(program.operations), uses_(program.buffers.size()) {}
+
+  void run() {
+    drop_dead_operations();
+    for (size_t i = 0; i < operations_.size(); ++i) enter(i, 1);
+    for (size_t i = 0; i < operations_.size(); ++i) {
+      while (operations_[i].is_expression() && inline_an_input(i)) {
+      }
+    }
+    for (size_t i = 0; i < operations_.size(); ++i) {
+      if (!operations_[i].is_expression()) continue;
+      Expression& expression = operations_[i].parts[0].expression;
+      split_multiply_adds(expression);
+      recognise_activations(expression);
+      join_operator(i);
+      Part& last = operations_[i].parts.back();
+      if (!last.op) merge_instructions(last.expression), drop_unused_inputs(last);
+    }
+    std::erase_if(operations_, [](const Operation& operation) { return operation.parts.empty(); });
+  }
+
+ private:
+  struct Uses {
+    int readers = 0, writers = 0;
+    size_t writer = 0;
+  };
+
+  void drop_dead_operations() {
+    std::vector<bool> needed(program_.buffers.size());
+    for (size_t i = operations_.size(); i-- > 0;) {
+      const bool live = std::ranges::any_of(operations_[i].outputs(), [&](const View& view) {
+        return needed[view.buffer] || !program_.buffers[view.buffer].in_arena();
+      });
+      if (!live) operations_[i].parts.clear();
+      for (const View& input : operations_[i].inputs()) needed[input.buffer] = true;
+    }
+    std::erase_if(operations_, [](const Operation& operation) { return operation.parts.empty(); });
+  }
+
+  // Counts an operation's uses of buffers, or with -1 takes them back.
+  void enter(size_t index, int count) {
+    for (const View& input : operations_[index].inputs()) uses_[input.buffer].readers += count;
+    for (const View& output : operations_[index].outputs()) {
+      uses_[output.buffer].writers += count;
+      if (count > 0) uses_[output.buffer].writer = index;
+    }
+  }
+
+  void replace(size_t index, Operation operation) {
+    enter(index, -1);
+    operations_[index] = std::move(operation);
+    if (!operations_[index].parts.empty()) enter(index, 1);
+  }
+
+  // The operation that writes this view's buffer for its one reader alone.
+  std::optional<size_t> private_source(const View& view) const {
+    const Uses& uses = uses_[view.buffer];
+    const bool alone = program_.buffers[view.buffer].in_arena() && uses.readers == 1 && uses.writers == 1;
+    return alone ? std::optional(uses.writer) : std::nullopt;
+  }
+
+  // The earlier of two operations is left empty.
+  void merge(size_t earlier, size_t later, std::vector<Part> parts) {
+    std::string name = operations_[earlier].name;
+    if (operations_[later].name != name) name += " + " + operations_[later].name;
+    replace(earlier, {});
+    replace(later, {std::move(name), std::move(parts)});
+  }
+
+  bool inline_an_input(size_t index) {
+    const Part& reader = operations_[index].parts[0];
+    for (size_t input = 0; input < reader.inputs.size(); ++input) {
+      const std::optional<size_t> source = private_source(reader.inputs[input]);
+      if (!source || !operations_[*source].is_expression()) continue;
+      const Part& writer = operations_[*source].parts[0];
+      // An operator takes at most three inputs of the chain that this may join.
+      const bool fits = writer.expression.size() + reader.expression.size() <= kMaxInstructions &&
+                        writer.inputs.size() + reader.inputs.size() + kResidual <= kMaxInputs;
+      const bool keeps_f32 = writer.outputs[kOutput].layout.type == TW_F32 || !writer.rounds;
+      std::optional<Part> both = fits && keeps_f32 ? conformed(reader, input, writer.outputs[kOutput]) : std::nullopt;
+      if (!both) continue;
+
+      Expression first = writer.expression;
+      for_each_term(both->expression, [&](Term& term) {
+        if (term.kind == Term::Kind::result) term.index += first.size();
+        if (term == Term::input(input)) term = Term::result(first.size() - 1);
+      });
+      for_each_term(first, [&](Term& term) {
+        if (term.kind == Term::Kind::input) term.index = index_in(both->inputs, writer.inputs[term.index]);
+      });
+      both->expression.insert(both->expression.begin(), first.begin(), first.end());
+      drop_unused_inputs(*both);
+      merge(*source, index, {std::move(*both)});
+      return true;
+    }
+    return false;
+  }
+
+  // Of the operators whose results the expression alone reads, it joins the last.
+  void join_operator(size_t index) {
+    std::optional<Part> follower;
+    size_t source = 0, input = 0;
+    const Part& reader = operations_[index].parts[0];
+    for (size_t i = 0; i < reader.inputs.size(); ++i) {
+      const std::optional<size_t> candidate = private_source(reader.inputs[i]);
+      if (!candidate || (follower && *candidate < source) || operations_[*candidate].parts.size() != 1) continue;
+      const Part& head = operations_[*candidate].parts[0];
+      if (!head.op || head.op->fusion() == Fusion::none || !is_float(type_of(head.outputs[kOutput].layout.type)) ||
+          head.inputs.size() > kResidual || clamps(head.options.fused.clamp))
+        continue;
+      std::optional<Part> part = conformed(reader, i, head.outputs[kOutput]);
+      if (part && suits(*head.op, part->outputs[kOutput], head.outputs[kOutput].layout.type))
+        follower = std::move(part), source = *candidate, input = i;
+    }
+    if (!follower) return;
+
+    Part head = operations_[source].parts[0];
+    EpilogueFolder(program_, head, *follower, input).run();
+    follower->inputs[input] = head.outputs[kOutput] = follower->outputs[kOutput];
+    drop_unused_inputs(*follower);
+    std::vector<Part> parts = {std::move(head)};
+    if (follower->expression.size() > 1 || follower->expression[0].function != TW_CAST) parts.push_back(std::move(*follower));
+    merge(source, index, std::move(parts));
+  }
+
+  Program& program_;
+  std::vector<Operation>& operations_;
+  std::vector<Uses> uses_;  // of each buffer
+};
+
+}  // namespace
+
+void fuse(Program& program) { Fuser(program).run(); }
+
+}  // namespace tw

@@ -1,0 +1,40 @@
+#include "src/graph/program.h"
+
+#include <algorithm>
+
+#include "src/operators/conversion.h"
+#include "src/operators/region.h"
+
+namespace tw {
+
+std::vector<View> Operation::inputs() const {
+  std::vector<View> views;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    for (const View& input : parts[i].inputs) {
+      if (input.exists() && !is_previous(i, input)) views.push_back(input);
+    }
+  }
+  return views;
+}
+
+size_t index_in(std::vector<View>& views, const View& view) {
+  const size_t index = std::ranges::find(views, view) - views.begin();
+  if (index == views.size()) views.push_back(view);
+  return index;
+}
+
+std::vector<float> constant_values(const Program& program, const View& view) {
+  const tw_layout& layout = view.layout;
+  const size_t count = Extents::of(layout).channels, stride = layout.rank != 0 ? layout.strides[layout.rank - 1] : 0;
+  const void* first = advance(program.buffers[view.buffer].constant->data.as<void>(), view.offset);
+  std::vector<float> values(count + kMaxLanes);
+  if (layout.type == TW_F32) {
+    for (size_t i = 0; i < count; ++i) values[i] = *advance(static_cast<const float*>(first), i * stride);
+  } else {
+    Widener(type_of(layout.type), Type::f32)({.src = first, .dst = values.data(), .count = 1, .inner = {count, stride, sizeof(float)}});
+  }
+  values.resize(count);
+  return values;
+}
+
+}  // namespace tw

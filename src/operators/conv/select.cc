@@ -1,0 +1,69 @@
+#include "src/operators/conv/select.h"
+
+#include <string>
+
+#include "src/operators/cost.h"
+#include "src/operators/filter/direct.h"
+#include "src/operators/quantized/plans.h"
+#include "src/operators/winograd/fused.h"
+#include "src/runtime/intern.h"
+
+namespace tw {
+namespace {
+
+const std::string& checked_algorithm(const PlanOptions& options) {
+  const std::string& name = options.algorithm;
+  if (name != "auto" && name != "direct" && name != "winograd" && !name.starts_with("winograd-")) {
+    invalid(R"(algorithm is "%.40s": it must be "auto", "direct", "winograd" or "winograd-HxW")", name.c_str());
+  }
+  return name;
+}
+
+// Its constants were fitted together with those of Winograd's estimate.
+double direct_slots(const ConvRequest& request, const PackedWeights& weights) {
+  const Filter& filter = request.filter;
+  const double pixels = request.geometry.pixels();
+  const double columns = round_up(filter.outputs, weights.kernel.lanes);
+  const double vectors = columns / weights.kernel.lanes;
+  const double arithmetic = pixels * (vectors * (1.09 * filter.depth() + 5) + 20);
+  const double weight_bytes = columns * filter.depth() * sizeof(float) * filter.groups;
+  return overlapped(filter.groups * arithmetic, weight_slots(weight_bytes, request.options));
+}
+
+}  // namespace
+
+std::shared_ptr<const DenseWeights> DenseWeights::create(const FilterShape& filter, const GivenWeights& given) {
+  auto made = std::make_unique<DenseWeights>(filter, given);
+  // Winograd's transforms depend on the kernel's shape and strides too.
+  std::string key = "dense";
+  for (const size_t size : {filter.window.kernel[0], filter.window.kernel[1], filter.window.stride[0], filter.window.stride[1]})
+    key.append(" ").append(std::to_string(size));
+  key += made->packed.panels.fingerprint();
+  return intern(std::move(made), key);
+}
+
+std::unique_ptr<Plan> select_algorithm(const ConvRequest& request, const DenseWeights& weights) {
+  const std::string& name = checked_algorithm(request.options);
+  const PackedWeights& packed = weights.packed;
+  const std::optional<WinogradBlocking> blocking =
+      name == "direct" ? std::nullopt : choose_blocking(request, weights.winograd);
+  if (blocking && (name != "auto" || blocking->slots < direct_slots(request, packed)))
+    return plan_winograd(request, weights.winograd, *blocking);
+  return plan_product(request.tensors, request.options, as_product(request, packed.kernel, packed.panels));
+}
+
+std::unique_ptr<Plan> select_algorithm(const ConvRequest& request, const IntegerWeights& weights) {
+  weights.centred().check_overflow(request.type);
+  const std::string& name = checked_algorithm(request.options);
+  if (name == "direct") return plan_integer_direct(request, weights);
+  const char* obstacle = weights.winograd_obstacle();
+  if (name.starts_with("winograd-") && name != "winograd-4x4") obstacle = "int8 has only the 4x4 tile";
+  if (obstacle == nullptr && !weights.winograd_layout().fits(request.filter.groups, request.options.max_weight_bytes))
+    obstacle = "its weights would pass max_weight_bytes, or the limit on sizes";
+  if (name != "auto" && obstacle != nullptr) unsupported("algorithm is \"%.40s\": %s", name.c_str(), obstacle);
+  const bool direct = name == "auto" && (obstacle != nullptr || integer_direct_slots(request, weights) <=
+                                                                    integer_winograd_slots(request, weights));
+  return direct ? plan_integer_direct(request, weights) : plan_integer_winograd(request, weights);
+}
+
+}  // namespace tw

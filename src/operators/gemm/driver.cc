@@ -1,0 +1,237 @@
+#include "src/operators/gemm/driver.h"
+
+#include <algorithm>
+
+#include "src/dispatch/machine.h"
+
+namespace tw {
+namespace {
+
+// Each strip copies the blocks of B again, if they are copied at all.
+size_t wanted_strip_rows(const RightBlocks& right, size_t rows) {
+  return std::min(rows, (right.is_copied() ? 96 : 32) * right.kernel().max_rows);
+}
+
+}  // namespace
+
+ProductDriver::ProductDriver(const Product& product, const tw_layout& input, size_t rows,
+                             size_t& scratch_bytes)
+    : p_(product),
+      right_(p_.right, rows, p_.outputs, p_.depth(), scratch_bytes),
+      left_(p_, input, right_.longest_depth(), wanted_strip_rows(right_, rows), kernel().max_rows,
+            scratch_bytes),
+      deep_(left_.blocks().size() > 1),
+      prefetches_input_(!left_.is_copied() &&
+                        p_.geometry.input.pixel ==
+                            left_.blocks()[0].channels.size() * sizeof(float) &&
+                        p_.inputs != 0 &&
+                        (!p_.geometry.pointwise ||
+                         1.0 * rows * p_.geometry.input.pixel > machine().l2_bytes / 2)) {
+  right_.fit_depth(left_.blocks()[0].size());
+  sums_row_ = round_up(right_.block_columns(), kMaxLanes);
+  const size_t tile_rows = kernel().max_rows;
+  if (p_.type != Type::f32) {
+    narrower_.emplace(Type::f32, p_.type);
+    // Sums are narrowed while they are still in L1.
+    most_repeats_ =
+        std::max<size_t>(machine().l1_bytes / 4 / (tile_rows * sums_row_ * sizeof(float)), 1);
+  }
+  if (deep_ || narrower_)
+    sums_ = reserve<float>(
+        scratch_bytes,
+        std::min(strip_rows(), deep_ ? SIZE_MAX : most_repeats_ * tile_rows) * sums_row_);
+  // Groups whose weights fit in one block share their tiles' pointers, and cache lines.
+  if (p_.groups > 1 && p_.geometry.taps() > 1 && !deep_ && !left_.is_copied() &&
+      p_.outputs <= right_.block_columns())
+    group_batch_ = std::max<size_t>(block_floats() / p_.right.panels->elements(), 1);
+}
+
+size_t ProductDriver::channel_grain() const {
+  const size_t unit = right_.is_copied() ? right_.block_columns() : kernel().panel_columns;
+  return p_.groups == 1 || (group_batch_ == 1 && p_.outputs % unit == 0) ? unit : p_.outputs;
+}
+
+void ProductDriver::compute(const Operands& at, const Region& region, std::byte* scratch) const {
+  const PixelWalk walk(p_.geometry, region);
+  const size_t tile_rows = kernel().max_rows;
+  const Split tiles = Split::at_most(walk.count(), tile_rows);
+  const Split strips = Split::at_most(tiles.parts(), divide_up(strip_rows(), tile_rows));
+  const std::vector<DepthBlock>& depths = left_.blocks();
+  for (size_t index = 0; index < strips.parts(); ++index) {
+    const Strip strip = {.walk = walk, .all_tiles = tiles, .tiles = strips[index]};
+    const size_t top = tiles[strip.tiles.begin].begin, rows = tiles[strip.tiles.end - 1].end - top;
+    // Groups vary faster than strips, because they share cache lines.
+    for (size_t channel = region.channels.begin; channel < region.channels.end;) {
+      const size_t group = channel < p_.outputs ? 0 : channel / p_.outputs,
+                   left = region.channels.end - group * p_.outputs;
+      const size_t groups = group_batch_ == 1 ? 1 : std::min(group_batch_, left / p_.outputs);
+      const Range columns = {channel - group * p_.outputs, std::min(left, p_.outputs)};
+      if (left_.is_copied()) left_.copy(at.input, group, walk, walk.at(top), rows, 0, scratch);
+      const size_t step = right_.block_columns_within(columns.size());
+      for (size_t column = columns.begin; column < columns.end; column += step) {
+        for (const DepthBlock& depth : depths) {
+          multiply(at, strip,
+                   {.group = group,
+                    .groups = groups,
+                    .columns = {column, std::min(column + step, columns.end)},
+                    .depth = depth,
+                    .first = &depth == &depths.front(),
+                    .last = &depth == &depths.back()},
+                   scratch);
+        }
+      }
+      channel += groups * columns.size();
+    }
+  }
+}
+
+void ProductDriver::compute(const Operands& at, size_t group, std::span<const Pixel> pixels,
+                            Range columns, bool all_zero, std::byte* scratch) const {
+  const PixelWalk walk(p_.geometry, {{0, 1}, {0, 1}, {0, SIZE_MAX}, {}});
+  for (size_t i = 0; left_.is_copied() && !all_zero && i < pixels.size(); ++i)
+    left_.copy(at.input, group, walk, pixels[i], 1, i, scratch);
+  const DepthBlock nothing = {};
+  const auto depths = all_zero ? std::span(&nothing, 1) : std::span(left_.blocks());
+  for (size_t column = columns.begin; column < columns.end; column += right_.block_columns()) {
+    for (const DepthBlock& depth : depths) {
+      const Block block = {
+          .group = group,
+          .groups = 1,
+          .columns = {column, std::min(column + right_.block_columns(), columns.end)},
+          .depth = depth,
+          .first = &depth == &depths.front(),
+          .last = &depth == &depths.back()};
+      IgemmArgs args = arguments(at, block, scratch);
+      multiply_tile(at, block, pixels, 0, sums_of(0, scratch), args, scratch);
+      for (size_t i = 0; block.last && narrower_ && i < pixels.size(); ++i)
+        narrow(at, block, pixels[i], 1, sums_of(0, scratch) + i * sums_row_);
+    }
+  }
+}
+
+IgemmArgs ProductDriver::arguments(const Operands& at, const Block& block,
+                                   std::byte* scratch) const {
+  const size_t channel = block.group * p_.outputs + block.columns.begin;
+  IgemmArgs args = {};
+  args.columns = block.columns.size();
+  args.b = right_.view(at.right, block.group, block.depth.rows, block.columns, scratch);
+  args.start_stride = sums_row_;
+  if (block.last)
+    args.epilogue = narrower_ ? p_.epilogue.before_narrowing(channel) : p_.epilogue.at(channel);
+  return args;
+}
+
+void ProductDriver::multiply(const Operands& at, const Strip& strip, const Block& block,
+                             std::byte* scratch) const {
+  const Geometry& geometry = p_.geometry;
+  const auto &h = geometry.h, &w = geometry.w;
+  const PixelWalk& walk = strip.walk;
+  const IgemmKernel& gemm = kernel();
+  IgemmArgs args = arguments(at, block, scratch);
+  const size_t next_block = right_.bytes_to_next(block.depth.rows, block.columns);
+  if (next_block != 0)
+    args.prefetch.b_step =
+        gemm.panel_columns * size_of(gemm.weights) / std::max<size_t>(strip.tiles.size(), 4);
+  if (prefetches_input_) {
+    args.prefetch.a_step =
+        16 * gemm.max_rows * left_.row_stride() /
+        (block.depth.size() * divide_up(block.columns.size(), gemm.panel_columns));
+  }
+  const bool repeats = block.groups == 1 && !deep_ && next_block == 0;
+  const bool writes = block.last && !narrower_;
+
+  const size_t top = strip.all_tiles[strip.tiles.begin].begin;
+  Pixel next = walk.at(top);
+  for (size_t tile = strip.tiles.begin, count = 1; tile < strip.tiles.end; tile += count) {
+    const Range rows = strip.all_tiles[tile];
+    const Pixel first = next;
+    // The kernel repeats a tile by itself along a row of pixels, while no tap is in the padding.
+    size_t evenly_spaced = left_.is_copied() ? SIZE_MAX : 0;
+    if (!left_.is_copied() && geometry.is_interior(first))
+      evenly_spaced = std::min(walk.left_in_row(first), geometry.interior_columns.end - first.x);
+    if (writes) evenly_spaced = std::min(evenly_spaced, walk.left_in_row(first));
+    count = repeats ? std::min({strip.tiles.end, strip.all_tiles.end_of_equals(tile)}) - tile : 1;
+    if (count != 1)
+      count = std::clamp<size_t>(evenly_spaced / rows.size(), 1, std::min(count, most_repeats_));
+
+    Pixel pixels[kMaxTileRows];
+    for (size_t i = 0; i < rows.size(); ++i) pixels[i] = next, walk.move(next, 1);
+    if (prefetches_input_) {
+      // The next tile is the first to read the input under its last kernel row.
+      const size_t y = std::min(h.start(next.y) + h.extent() - 1, h.input - 1);
+      args.prefetch.a = geometry.input.at(static_cast<const float*>(at.input),
+                                          std::min(next.n, geometry.batch - 1), y, w.start(next.x));
+    }
+    if (count != 1) next = walk.at(rows.begin + count * rows.size());
+    args.prefetch.b_offset =
+        next_block + (tile - strip.tiles.begin) * block.depth.size() * args.prefetch.b_step;
+    const auto floats = [&](size_t row_bytes) { return rows.size() * row_bytes / sizeof(float); };
+    args.repeat = block.groups > 1 ? Repeat{.tiles = block.groups,
+                                            .a = p_.inputs,
+                                            .b = p_.right.panels->elements(),
+                                            .channel = p_.outputs,
+                                            .residual = p_.outputs,
+                                            .out = p_.outputs}
+                                   : Repeat{.tiles = count,
+                                            .a = floats(left_.row_stride()),
+                                            .residual = floats(geometry.residual.pixel),
+                                            .out = writes       ? floats(geometry.output.pixel)
+                                                   : count != 1 ? rows.size() * sums_row_
+                                                                : 0};
+    multiply_tile(at, block, {pixels, rows.size()}, rows.begin - top,
+                  sums_of(rows.begin - top, scratch), args, scratch);
+    if (!block.last || !narrower_) continue;
+    walk.for_each_stretch(first, count * rows.size(), [&](Pixel pixel, size_t done, size_t length) {
+      narrow(at, block, pixel, length, sums_of(rows.begin - top, scratch) + done * sums_row_);
+    });
+  }
+}
+
+void ProductDriver::multiply_tile(const Operands& at, const Block& block,
+                                  std::span<const Pixel> pixels, size_t first_row, float* sums,
+                                  IgemmArgs& args, std::byte* scratch) const {
+  // If lanes run along the depth, the order of a sum follows its runs, which must then not depend
+  // on the other pixels of its tile.
+  if (const size_t alike = kernel().column_step == 1 ? left_.count_alike(pixels) : pixels.size();
+      alike < pixels.size()) {
+    multiply_tile(at, block, pixels.subspan(alike), first_row + alike, sums + alike * sums_row_,
+                  args, scratch);
+    pixels = pixels.first(alike);
+  }
+  left_.point_at(at.input, block.group, pixels, first_row, block.depth, args, scratch);
+  if (!prefetches_input_) args.prefetch.a = args.a[0];
+  const size_t channel = block.group * p_.outputs + block.columns.begin;
+  const bool writes = block.last && !narrower_, adds = writes && at.residual != nullptr;
+  float* outputs[kMaxTileRows];
+  const float* residuals[kMaxTileRows];
+  for (size_t i = 0; i < pixels.size(); ++i) {
+    const auto [n, y, x] = pixels[i];
+    outputs[i] = writes ? p_.geometry.output.at(static_cast<float*>(at.output), n, y, x) + channel
+                        : sums + i * sums_row_;
+    if (adds)
+      residuals[i] =
+          p_.geometry.residual.at(static_cast<const float*>(at.residual), n, y, x) + channel;
+  }
+  args.rows = pixels.size();
+  args.start = block.first ? nullptr : sums;
+  args.residual = adds ? residuals : nullptr;
+  args.out = outputs;
+  kernel().run(args);
+}
+
+void ProductDriver::narrow(const Operands& at, const Block& block, Pixel first, size_t pixels,
+                           const float* sums) const {
+  const ImageStrides &output = p_.geometry.output, &residual = p_.geometry.residual;
+  const size_t shift = (block.group * p_.outputs + block.columns.begin) * size_of(p_.type);
+  (*narrower_)({.src = sums,
+                .dst = output.at(advance(at.output, shift), first.n, first.y, first.x),
+                .count = block.columns.size(),
+                .inner = {pixels, sums_row_ * sizeof(float), output.pixel},
+                .epilogue = p_.epilogue.when_narrowing(),
+                .residual = at.residual != nullptr ? residual.at(advance(at.residual, shift),
+                                                                 first.n, first.y, first.x)
+                                                   : nullptr,
+                .residual_inner = residual.pixel});
+}
+
+}  // namespace tw

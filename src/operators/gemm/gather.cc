@@ -1,0 +1,91 @@
+#include "src/operators/gemm/gather.h"
+
+#include <algorithm>
+
+namespace tw {
+
+WindowGatherer::WindowGatherer(const Geometry& geometry, size_t dense_bytes, const Format& format)
+    : geometry_(geometry),
+      format_(format),
+      widener_(format.src, format.dst),
+      padding_(geometry.pointwise
+                   ? 0
+                   : std::max(format.channels, widener_.width()) * size_of(format.src),
+               static_cast<uint8_t>(format.zero_point)),
+      dense_taps_(geometry.w.kernel == 1 ||
+                  (geometry.w.dilation == 1 &&
+                   geometry.input.pixel == format.channels * size_of(format.src))),
+      tap_bytes_(format.channels * size_of(format.dst)),
+      dense_bytes_(dense_bytes) {}
+
+// Short runs are read as whole vectors wherever that stays inside the input. What they spill, the
+// next run overwrites, or a zero weight meets.
+void WindowGatherer::widen(const void* input, WidenArgs args) const {
+  args.zero = format_.shift;
+  if (args.count < widener_.width()) {
+    const size_t reach =
+        reinterpret_cast<uintptr_t>(args.src) - reinterpret_cast<uintptr_t>(input) +
+        (args.inner.length - 1) * args.inner.src + (args.outer.length - 1) * args.outer.src +
+        widener_.width() * size_of(format_.src);
+    const bool one_run = args.inner.src == args.count * size_of(format_.src) &&
+                         args.inner.dst == args.count * size_of(format_.dst);
+    if (!one_run && args.count != 0 && reach <= dense_bytes_) args.count = widener_.width();
+  }
+  widener_(args);
+}
+
+void WindowGatherer::pad(std::byte* dst, size_t taps) const {
+  if (taps == 0) return;
+  widener_({.src = padding_.data(),
+            .dst = dst,
+            .count = padding_.size() / size_of(format_.src),
+            .inner = {taps, 0, tap_bytes_},
+            .zero = format_.shift});
+}
+
+void WindowGatherer::gather_clipped(const void* input, const void* corner, Pixel pixel,
+                                    std::byte* dst) const {
+  const auto &h = geometry_.h, &w = geometry_.w;
+  const Range rows = h.taps(pixel.y), columns = w.taps(pixel.x);
+  size_t done = 0;
+  for (size_t ky = rows.begin; ky < rows.end && !columns.empty(); ++ky) {
+    const size_t tap = ky * w.kernel + columns.begin;
+    pad(dst + done * tap_bytes_, tap - done);
+    widen(input, {.src = geometry_.input.at(corner, 0, ky * h.dilation, columns.begin * w.dilation),
+                  .dst = dst + tap * tap_bytes_,
+                  .count = format_.channels,
+                  .inner = {columns.size(), w.dilation * geometry_.input.pixel, tap_bytes_}});
+    done = tap + columns.size();
+  }
+  pad(dst + done * tap_bytes_, geometry_.taps() - done);
+}
+
+void WindowGatherer::gather(const void* input, size_t first_channel, const PixelWalk& walk,
+                            Pixel first, size_t pixels, std::byte* rows) const {
+  const auto &h = geometry_.h, &w = geometry_.w;
+  const ImageStrides& strides = geometry_.input;
+  const Loop down = {h.kernel, h.dilation * strides.row, w.kernel * tap_bytes_};
+  Pixel pixel = first;
+  for (size_t taken = 0; pixels != 0; pixels -= taken, rows += taken * format_.row_bytes) {
+    const void* corner = strides.at(advance(input, first_channel * size_of(format_.src)), pixel.n,
+                                    h.start(pixel.y), w.start(pixel.x));
+    taken = 1;
+    if (!geometry_.is_interior(pixel)) {
+      gather_clipped(input, corner, pixel, rows);
+    } else if (!dense_taps_) {
+      widen(input, {corner,
+                    rows,
+                    format_.channels,
+                    {w.kernel, w.dilation * strides.pixel, tap_bytes_},
+                    down});
+    } else {
+      taken = std::min({pixels, walk.left_in_row(pixel), geometry_.interior_columns.end - pixel.x});
+      const Loop along = {taken, w.stride * strides.pixel, format_.row_bytes};
+      widen(input, {corner, rows, w.kernel * format_.channels, h.kernel == 1 ? along : down,
+                    h.kernel == 1 ? Loop{} : along});
+    }
+    walk.move(pixel, taken);
+  }
+}
+
+}  // namespace tw

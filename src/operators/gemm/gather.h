@@ -1,0 +1,45 @@
+// Copies the window of each output pixel into a row of a matrix, in the type that a kernel reads.
+// This is im2col, for a strip of pixels at a time.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "src/operators/conversion.h"
+#include "src/operators/geometry.h"
+
+namespace tw {
+
+class WindowGatherer {
+ public:
+  struct Format {
+    Type src, dst;
+    size_t channels;   // in a tap
+    size_t row_bytes;  // from one gathered row to the next
+    // For int8: the value that stands for padding, and what is subtracted from every value.
+    int zero_point = 0, shift = 0;
+  };
+
+  // All of the first `dense_bytes` of the input may be read, which is faster for short taps.
+  WindowGatherer(const Geometry& geometry, size_t dense_bytes, const Format& format);
+
+  // `input` is the tensor's first element. Writes up to a vector past the last row.
+  void gather(const void* input, size_t first_channel, const PixelWalk& walk, Pixel first,
+              size_t pixels, std::byte* rows) const;
+
+ private:
+  void widen(const void* input, WidenArgs args) const;
+  void pad(std::byte* dst, size_t taps) const;
+  void gather_clipped(const void* input, const void* corner, Pixel pixel, std::byte* dst) const;
+
+  Geometry geometry_;
+  Format format_;
+  Widener widener_;
+  std::vector<uint8_t> padding_;  // one tap of it
+  bool dense_taps_;               // whether the taps along a kernel row are adjacent in memory
+  size_t tap_bytes_;              // once gathered
+  size_t dense_bytes_;
+};
+
+}  // namespace tw

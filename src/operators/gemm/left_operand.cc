@@ -1,0 +1,169 @@
+#include "src/operators/gemm/left_operand.h"
+
+#include <algorithm>
+
+#include "src/dispatch/machine.h"
+#include "src/operators/tensor.h"
+
+namespace tw {
+namespace {
+
+// Cuts the sum into blocks of about `limit` products: kernel rows if they fit, else taps, else
+// channels.
+std::vector<DepthBlock> depth_blocks(const Geometry& geometry, size_t inputs, size_t limit) {
+  if (inputs == 0) return {{}};
+  const size_t row = geometry.w.kernel;
+  const size_t unit = row * inputs <= limit ? row : 1;
+  size_t units_in_block = std::max<size_t>(limit / (unit * inputs), 1);
+  if (unit != row) units_in_block = std::min(units_in_block, row - 1);
+  const Split units = Split::at_most(geometry.taps() / unit, units_in_block);
+  const Split channels = Split::at_most(inputs, limit);
+  std::vector<DepthBlock> blocks;
+  for (size_t i = 0; i < units.parts(); ++i) {
+    for (size_t j = 0; j < channels.parts(); ++j) {
+      const Range taps = {units[i].begin * unit, units[i].end * unit};
+      const size_t first = taps.begin * inputs + channels[j].begin;
+      blocks.push_back({.taps = taps,
+                        .channels = channels[j],
+                        .rows = {first, first + taps.size() * channels[j].size()}});
+    }
+  }
+  return blocks;
+}
+
+}  // namespace
+
+LeftOperand::LeftOperand(const Product& product, const tw_layout& layout, size_t longest,
+                         size_t strip_rows, size_t tile_rows, size_t& scratch_bytes)
+    : geometry_(product.geometry),
+      inputs_(product.inputs),
+      blocks_(depth_blocks(geometry_, inputs_, longest)),
+      strip_rows_(strip_rows),
+      pointers_(reserve<const float*>(scratch_bytes,
+                                      std::max<size_t>(blocks_[0].taps.size(), 1) * kMaxTileRows)) {
+  if (product.type == Type::f32 && !product.transposed()) {
+    dense_taps_ = geometry_.w.kernel > 1 && geometry_.w.dilation == 1 &&
+                  geometry_.input.pixel == inputs_ * sizeof(float);
+    if (!geometry_.pointwise)
+      zeros_.resize(product.groups * inputs_ * (dense_taps_ ? geometry_.w.kernel : 1));
+    return;
+  }
+
+  // Each strip reads all of B, so even long rows get a few tiles. Gathered windows repeat their
+  // input, and should leave room for it in L2.
+  constexpr size_t kMostBytes = size_t{2} << 20, kLeastTiles = 8;
+  row_bytes_ = odd_lines(checked_product({product.depth(), sizeof(float)}, "the workspace"));
+  const size_t cached_rows = std::max(machine().l2_bytes / 4 / row_bytes_, kLeastTiles * tile_rows);
+  const size_t fitting =
+      std::min(kMostBytes / row_bytes_, geometry_.pointwise ? SIZE_MAX : cached_rows);
+  strip_rows_ = std::min(std::max(round_down(fitting, tile_rows), tile_rows), strip_rows);
+  const size_t strip_bytes =
+      checked_product({strip_rows_, row_bytes_}, "the workspace") + kMaxVectorBytes;
+  rows_ = reserve<std::byte>(scratch_bytes, strip_bytes);
+  if (!product.transposed()) {
+    gatherer_.emplace(
+        geometry_, product.batch.empty() ? dense_bytes(layout) : 0,
+        WindowGatherer::Format{
+            .src = product.type, .dst = Type::f32, .channels = inputs_, .row_bytes = row_bytes_});
+    return;
+  }
+  const size_t element = size_of(product.type);
+  transposer_.emplace(
+      Rearrangement{.zeros = {},
+                    .copies = {{element,
+                                {{inputs_, product.channel_stride, element},
+                                 {strip_rows_, geometry_.input.pixel, row_bytes_}}}}});
+  transposed_ = reserve<std::byte>(scratch_bytes, strip_bytes);
+  if (product.type != Type::f32) widener_.emplace(product.type, Type::f32);
+}
+
+void LeftOperand::copy(const void* input, size_t group, const PixelWalk& walk, Pixel first,
+                       size_t pixels, size_t first_row, std::byte* scratch) const {
+  std::byte* const rows = rows_.in(scratch) + first_row * row_bytes_;
+  if (gatherer_) gatherer_->gather(input, group * inputs_, walk, first, pixels, rows);
+  if (!transposer_) return;
+  // Strips differ in height, so each is copied as one of the tallest that lies inside the matrix.
+  const size_t top = std::min(first.x, geometry_.w.output - strip_rows_);
+  const bool in_place = top == first.x && !widener_;
+  transposer_->run(geometry_.input.at(input, first.n, first.y, top),
+                   in_place ? rows : transposed_.in(scratch));
+  const std::byte* wanted = transposed_.in(scratch) + (first.x - top) * row_bytes_;
+  if (widener_) {
+    (*widener_)(
+        {.src = wanted, .dst = rows, .count = inputs_, .inner = {pixels, row_bytes_, row_bytes_}});
+  } else if (!in_place) {
+    std::copy_n(wanted, pixels * row_bytes_, rows);
+  }
+}
+
+// Returns the number of runs for each pixel.
+size_t LeftOperand::list_runs(const float* input, std::span<const Pixel> pixels, Range taps,
+                              size_t run_taps, const float** pointers) const {
+  const auto &h = geometry_.h, &w = geometry_.w;
+  const ImageStrides strides = geometry_.input;
+  const auto for_each_run = [&](const auto& visit) {
+    size_t ky = taps.begin != 0 ? taps.begin / w.kernel : 0, kx = taps.begin - ky * w.kernel,
+           runs = 0;
+    for (size_t tap = taps.begin; tap < taps.end; tap += run_taps) {
+      visit(pointers + runs++ * kMaxTileRows, ky * h.dilation, kx * w.dilation);
+      if ((kx += run_taps) == w.kernel) kx = 0, ++ky;
+    }
+    return runs;
+  };
+
+  const float* corners[kMaxTileRows] = {};
+  for (size_t i = 0; i < pixels.size(); ++i) {
+    corners[i] = strides.at(input, pixels[i].n, h.start(pixels[i].y), w.start(pixels[i].x));
+  }
+  const size_t runs = for_each_run([&](const float** run, size_t dy, size_t dx) {
+#pragma GCC unroll kMaxTileRows
+    for (size_t i = 0; i < kMaxTileRows; ++i) run[i] = strides.at(corners[i], 0, dy, dx);
+  });
+  for (size_t i = 0; i < pixels.size(); ++i) {
+    if (geometry_.is_interior(pixels[i])) continue;
+    // Positions in the padding before the image wrap around, and so fail the same test.
+    const size_t y = h.start(pixels[i].y), x = w.start(pixels[i].x);
+    for_each_run([&](const float** run, size_t dy, size_t dx) {
+      if (y + dy >= h.input || x + dx >= w.input) run[i] = zeros_.data();
+    });
+  }
+  return runs;
+}
+
+size_t LeftOperand::count_alike(std::span<const Pixel> pixels) const {
+  const Range& interior = geometry_.interior_columns;
+  const auto differs = [&](Pixel pixel) {
+    return interior.contains(pixel.x) != interior.contains(pixels[0].x);
+  };
+  return dense_taps_ ? std::ranges::find_if(pixels, differs) - pixels.begin() : pixels.size();
+}
+
+void LeftOperand::point_at(const void* input, size_t group, std::span<const Pixel> pixels,
+                           size_t first_row, const DepthBlock& block, IgemmArgs& args,
+                           std::byte* scratch) const {
+  const float** pointers = pointers_.in(scratch);
+  args.a = pointers, args.taps = 1, args.depth = block.size();
+  if (is_copied()) {
+    const auto* first = reinterpret_cast<const float*>(rows_.in(scratch)) + block.rows.begin;
+    for (size_t i = 0; i < pixels.size(); ++i)
+      pointers[i] = advance(first, (first_row + i) * row_bytes_);
+    return;
+  }
+  const float* first = advance(static_cast<const float*>(input),
+                               (group * inputs_ + block.channels.begin) * sizeof(float));
+  if (geometry_.pointwise) {
+    for (size_t i = 0; i < pixels.size(); ++i)
+      pointers[i] = geometry_.input.at(first, pixels[i].n, pixels[i].y, pixels[i].x);
+    return;
+  }
+  // With few channels, the kernel spends less on a row of taps as one run than on each in turn.
+  const bool rows_are_runs = dense_taps_ && block.taps.size() >= geometry_.w.kernel &&
+                             std::ranges::all_of(pixels, [&](Pixel pixel) {
+                               return geometry_.interior_columns.contains(pixel.x);
+                             });
+  const size_t run_taps = rows_are_runs ? geometry_.w.kernel : 1;
+  args.taps = list_runs(first, pixels, block.taps, run_taps, pointers);
+  args.depth = block.channels.size() * run_taps;
+}
+
+}  // namespace tw

@@ -1,0 +1,146 @@
+// The pooling operators: shapes, and the choice of algorithm.
+#include "src/operators/create.h"
+#include "src/operators/pool/problem.h"
+#include "src/operators/reduce/plan.h"
+#include "src/operators/tensor.h"
+
+namespace tw {
+namespace {
+
+// Only windows that start in the padding can miss the input, or the last.
+void check_windows(const Axis& axis, const char* name) {
+  const size_t early = std::min(divide_up(axis.padding, axis.stride), axis.output - 1);
+  for (size_t i = 0; i <= early; ++i) {
+    const size_t window = i < early ? i : axis.output - 1;
+    if (axis.taps(window).empty())
+      invalid("window %zu along the %s lies wholly in padding", window, name);
+  }
+}
+
+// Lines are padded in memory, and sums are floats.
+void check_limits(const PoolProblem& p) {
+  constexpr size_t kMaxPadding = 8192, kMaxSide = 16384, kMaxQuantizedValues = 65536;
+  if (const size_t padding = std::max(p.w.padding, p.w.end_padding); padding > kMaxPadding) {
+    unsupported("the padding of the width is %zu: the limit for pooling is %zu", padding,
+                kMaxPadding);
+  }
+  if (p.reduction != Reduction::sum) return;
+  const size_t height = std::min(p.h.kernel, p.h.input), width = std::min(p.w.kernel, p.w.input);
+  if (std::max(height, width) > kMaxSide || (is_quantized(p.type) && height * width > kMaxQuantizedValues)) {
+    unsupported(
+        "a window is %zux%zu: unless it is global, an average takes sides of %zu, and %zu int8 values",
+        height, width, kMaxSide, kMaxQuantizedValues);
+  }
+}
+
+class Pool final : public Operator {
+ public:
+  Pool(const tw_pooling& pooling, tw_window_flags flags, Reduction reduction)
+      : pooling_(pooling),
+        window_{pooling.window, flags},
+        reduction_(reduction),
+        rule_(pooling.clamp, pooling.input_quantization, pooling.output_quantization) {
+    if (!pooling.global) check_window(window_);
+  }
+
+  size_t output_count() const override { return indices != TW_NO_INDICES ? 2 : 1; }
+  Fusion fusion() const override { return indices != TW_NO_INDICES ? Fusion::none : Fusion::clamp; }
+  // Without a stride, the lanes can run along a plane's rows.
+  bool runs_on_planes(size_t channels) const override {
+    return indices == TW_NO_INDICES && (pooling_.global || (window_.stride[1] == 1 && channels < kMaxLanes));
+  }
+
+  std::vector<tw_layout> infer(std::span<const tw_layout> inputs) const override {
+    const tw_layout& input = inputs[kInput];
+    require_rank(input, "input", 4, "[N, H, W, C]");
+    const Axis h = axis(0, input), w = axis(1, input);
+    const size_t dims[] = {input.dims[0], h.output, w.output, input.dims[3]};
+    if (input.dims[0] * h.output * w.output != 0) check_windows(h, "height"), check_windows(w, "width");
+    rule_.check(input);
+    if (indices == TW_NO_INDICES) return {shape_only(input.type, dims)};
+    check_index_type(input.type, indices == TW_WINDOW_INDICES ? h.kernel * w.kernel : h.input * w.input);
+    return {shape_only(input.type, dims), shape_only(index_type, dims)};
+  }
+
+  std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override {
+    require_direct(options);
+    const tw_layout& input = tensors.input();
+    PoolProblem problem = {.tensors = tensors,
+                           .h = axis(0, input),
+                           .w = axis(1, input),
+                           .input = ImageStrides::of(input),
+                           .output = ImageStrides::of(tensors.output()),
+                           .type = type_of(input.type),
+                           .reduction = reduction_,
+                           .count_padding = count_padding,
+                           .rule = rule_};
+    problem.rule.clamp = compose(rule_.clamp, options.fused.clamp);
+    if (indices != TW_NO_INDICES) return plan_argmax(problem, indices);
+    const auto whole = [](const Axis& a) {
+      return a.output == 1 && a.kernel == a.input && a.extent() == a.input && a.padding == 0;
+    };
+    if (whole(problem.h) && whole(problem.w)) {
+      return plan_reduction(tensors, tensors.output(), reduction_ == Reduction::max ? TW_REDUCE_MAX : TW_REDUCE_MEAN, problem.rule);
+    }
+    check_limits(problem);
+    if (auto one_pass = plan_one_pass(problem)) return one_pass;
+    return plan_separable(problem);
+  }
+
+  bool count_padding = false;
+  tw_indices indices = TW_NO_INDICES;
+  tw_type index_type = TW_S32;
+
+ private:
+  Axis axis(size_t dimension, const tw_layout& input) const {
+    const size_t length = input.dims[dimension + 1];
+    if (length == 0 && input.dims[0] != 0 && (pooling_.global || (window_.flags & TW_ROUND_TOWARDS_ZERO) == 0))
+      invalid("the input's %s is 0, so its windows would hold nothing", dimension == 0 ? "height" : "width");
+    if (pooling_.global) return {.input = length, .kernel = length};
+    return slide(window_, dimension, length, pooling_.ceil_mode);
+  }
+
+  void check_index_type(tw_type values, size_t count) const {
+    const bool floats = index_type == TW_F32 || index_type == TW_F16;
+    if (floats && index_type != values) {
+      invalid("index_type is %s, but the input has type %s", type_name(index_type),
+              type_name(values));
+    }
+    const size_t most = index_type == TW_F16 ? 2048 : index_type == TW_F32 ? 1 << 24 : INT32_MAX;
+    if (index_type != TW_S64 && count - 1 > most) {
+      invalid("index_type %s is too narrow: indices reach %zu, and it is exact to %zu",
+              type_name(index_type), count - 1, most);
+    }
+  }
+
+  tw_pooling pooling_;
+  Window window_;
+  Reduction reduction_;
+  OutputRule rule_;
+};
+
+}  // namespace
+
+std::shared_ptr<Operator> create(const tw_max_pool2d_desc& desc) {
+  if (desc.indices < TW_NO_INDICES || desc.indices > TW_PLANE_INDICES)
+    invalid("indices is %d, which is not a tw_indices", desc.indices);
+  const tw_type type = desc.index_type;
+  if (type != TW_S32 && type != TW_S64 && type != TW_F32 && type != TW_F16) {
+    invalid("index_type is %s: it must be s32, s64, f32 or f16", type_name(type));
+  }
+  auto pool = std::make_shared<Pool>(desc.pooling, desc.window_flags, Reduction::max);
+  pool->indices = desc.indices;
+  pool->index_type = type;
+  return pool;
+}
+
+std::shared_ptr<Operator> create(const tw_average_pool2d_desc& desc) {
+  auto pool = std::make_shared<Pool>(desc.pooling, desc.window_flags, Reduction::sum);
+  const size_t* dilation = desc.pooling.window.dilation;
+  if (!desc.pooling.global && dilation[0] * dilation[1] != 1)
+    unsupported("dilation must be 1 for average pooling");
+  pool->count_padding = desc.count_padding;
+  return pool;
+}
+
+}  // namespace tw
