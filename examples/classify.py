@@ -40,42 +40,28 @@ def load_photo(path: Path) -> Array:
     return np.asarray((pixels[None] - MEAN) / STD, np.float32)
 
 
-class ResNet18:
-    def __init__(self, state: dict[str, Array]) -> None:
-        def conv(name: str, norm: str, stride: int = 1, relu: bool = True) -> tw.Conv2d:
-            """A convolution with its batch norm folded in."""
-            scale = state[f"{norm}.weight"] / np.sqrt(state[f"{norm}.running_var"] + 1e-5)
-            weights = state[f"{name}.weight"] * scale[:, None, None, None]
-            bias = state[f"{norm}.bias"] - state[f"{norm}.running_mean"] * scale
-            return tw.Conv2d(
-                weights,
-                bias,
-                weight_order="oihw",
-                stride=stride,
-                padding=weights.shape[-1] // 2,
-                clamp=(0, None) if relu else None,
-            )
+def resnet18(state: dict[str, Array]) -> tw.Graph:
+    """The graph folds each batch norm, addition and ReLU into the convolution before it."""
+    graph = tw.Graph()
 
-        self.stem = conv("conv1", "bn1", stride=2)
-        self.pool = tw.MaxPool2d(3, stride=2, padding=1)
-        self.blocks: list[tuple[tw.Conv2d, tw.Conv2d, tw.Conv2d | None]] = []
-        for name in (f"layer{stage}.{block}" for stage in (1, 2, 3, 4) for block in (0, 1)):
-            down = f"{name}.downsample"
-            shortcut = None
-            if f"{down}.0.weight" in state:
-                shortcut = conv(f"{down}.0", f"{down}.1", stride=2, relu=False)
-            first = conv(f"{name}.conv1", f"{name}.bn1", stride=2 if shortcut else 1)
-            self.blocks.append((first, conv(f"{name}.conv2", f"{name}.bn2"), shortcut))
-        self.mean = tw.Reduce("mean", axes=(1, 2))
-        self.classifier = tw.FullyConnected(state["fc.weight"], state["fc.bias"])
+    def conv(x: tw.Value, name: str, norm: str, stride: int = 1) -> tw.Value:
+        weights = state[f"{name}.weight"]
+        op = tw.Conv2d(weights, weight_order="oihw", stride=stride, padding=weights.shape[-1] // 2)
+        parts = "running_mean", "running_var", "weight", "bias"
+        mean, variance, scale, bias = (state[f"{norm}.{part}"] for part in parts)
+        return graph.batch_norm(graph.apply(op, x, name=name), mean, variance, scale, bias)
 
-    def __call__(self, images: Array) -> Array:
-        with tw.burst():
-            x = self.pool(self.stem(images))
-            for first, second, shortcut in self.blocks:
-                x = second(first(x), residual=shortcut(x) if shortcut else x)
-            logits: Array = self.classifier(self.mean(x))
-        return logits
+    x = graph.apply("relu", conv(graph.input(name="images"), "conv1", "bn1", stride=2))
+    x = graph.apply(tw.MaxPool2d(3, stride=2, padding=1), x)
+    for name in (f"layer{stage}.{block}" for stage in (1, 2, 3, 4) for block in (0, 1)):
+        shrinks = f"{name}.downsample.0.weight" in state
+        y = graph.apply("relu", conv(x, f"{name}.conv1", f"{name}.bn1", 2 if shrinks else 1))
+        if shrinks:
+            x = conv(x, f"{name}.downsample.0", f"{name}.downsample.1", stride=2)
+        x = graph.apply("relu", x + conv(y, f"{name}.conv2", f"{name}.bn2"))
+    x = graph.apply(tw.Reduce("mean", axes=(1, 2)), x)
+    graph.output(graph.apply(tw.FullyConnected(state["fc.weight"], state["fc.bias"]), x))
+    return graph
 
 
 def main() -> None:
@@ -87,7 +73,7 @@ def main() -> None:
     options = parser.parse_args()
     try:
         photo = load_photo(options.photo)
-        network = ResNet18(load_file(fetch(options.model, "model.safetensors")))
+        network = resnet18(load_file(fetch(options.model, "model.safetensors")))
         labels = json.loads(fetch(options.labels, "config.json").read_bytes())["id2label"]
     except KeyError as key:
         raise SystemExit(f"classify.py: the model or its labels have no {key}") from None

@@ -71,4 +71,14 @@ inline int32_t to_choice(const std::string& word, const std::vector<std::string>
   return static_cast<int32_t>(found - names.begin());
 }
 
+// The name of anything that NumPy takes for a dtype.
+inline std::string dtype_name(nb::handle dtype) {
+  return nb::cast<std::string>(nb::module_::import_("numpy").attr("dtype")(dtype).attr("name"));
+}
+
+inline tw_type to_type(nb::handle dtype, const char* name) {
+  return TW_F32 + to_choice(dtype_name(dtype),
+                            {"float32", "float16", "int8", "uint8", "int32", "int64"}, name);
+}
+
 }  // namespace tw::python

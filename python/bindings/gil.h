@@ -3,6 +3,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <concepts>
+
 namespace tw::python {
 
 // Once it is shutting down, CPython before 3.14 ends a daemon thread that asks for the GIL with
@@ -25,4 +27,14 @@ decltype(auto) without_gil(Call&& call) {
   return call();
 }
 
+// The methods of a class with this base park for their whole call.
+struct ParksAtExit {};
+
 }  // namespace tw::python
+
+// The caster of `self` lives for a whole call. A call guard would miss the conversion of the other
+// arguments, which can run Python code.
+template <std::derived_from<tw::python::ParksAtExit> Class>
+struct nanobind::detail::type_caster<Class> : type_caster_base<Class> {
+  tw::python::ParkAtExit parked;
+};

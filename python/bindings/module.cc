@@ -3,11 +3,13 @@
 namespace tw::python {
 namespace {
 
-void translate(const std::exception_ptr& exception, void*) {
+void translate(const std::exception_ptr& exception, void* cancelled) {
   try {
     std::rethrow_exception(exception);
   } catch (const client::Error& error) {
-    PyErr_SetString(error.status == TW_OUT_OF_MEMORY ? PyExc_MemoryError : PyExc_ValueError,
+    PyErr_SetString(error.status == TW_OUT_OF_MEMORY ? PyExc_MemoryError
+                    : error.status == TW_CANCELLED   ? static_cast<PyObject*>(cancelled)
+                                                     : PyExc_ValueError,
                     error.what());
   }
 }
@@ -19,7 +21,10 @@ NB_MODULE(_core, module) {
   using namespace tw::python;
   // A daemon thread may hold an operator at exit, which is no leak to report.
   nb::set_leak_warnings(false);
-  nb::register_exception_translator(translate);
+  PyObject* cancelled = PyErr_NewExceptionWithDoc("_core.Cancelled", "A graph's run was cancelled.",
+                                                  nullptr, nullptr);
+  module.attr("Cancelled") = nb::handle(cancelled);
+  nb::register_exception_translator(translate, cancelled);
   module.def("_version", tw_version);
   module.def(
       "isa",
@@ -34,4 +39,7 @@ NB_MODULE(_core, module) {
   bind_winograd(module);
   bind_reductions(module);
   bind_layouts(module);
+  bind_elementwise(module);
+  bind_graph(module);
+  bind_bursts(module);
 }

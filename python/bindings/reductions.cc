@@ -31,10 +31,9 @@ tw_pooling to_pooling(const std::optional<Sizes>& kernel, const std::optional<Si
 }
 
 tw_type to_index_type(nb::handle dtype) {
-  const auto name =
-      nb::cast<std::string>(nb::module_::import_("numpy").attr("dtype")(dtype).attr("name"));
   constexpr tw_type kTypes[] = {TW_S32, TW_S64, TW_F32, TW_F16};
-  return kTypes[to_choice(name, {"int32", "int64", "float32", "float16"}, "index_dtype")];
+  return kTypes[to_choice(dtype_name(dtype), {"int32", "int64", "float32", "float16"},
+                          "index_dtype")];
 }
 
 }  // namespace
@@ -60,6 +59,7 @@ void bind_reductions(nb::module_& module) {
                   TW_WINDOW_INDICES + to_choice(*indices, {"window", "plane"}, "indices");
             desc.index_type = to_index_type(index_dtype);
             new (self) MaxPool2d(desc);
+            self->gives_indices = indices.has_value();
           },
           "kernel"_a.none(), nb::kw_only(), "stride"_a = nb::none(), "padding"_a = 0,
           "dilation"_a = 1, "ceil_mode"_a = false, "indices"_a = nb::none(),

@@ -6,9 +6,13 @@ from contextlib import contextmanager
 from . import _core
 from ._core import (
     AvgPool2d,
+    Cancellation,
+    Cancelled,
     Conv2d,
     DepthToSpace,
+    Elementwise,
     FullyConnected,
+    GraphPlan,
     MatMul,
     MaxPool2d,
     Operator,
@@ -17,6 +21,7 @@ from ._core import (
     Plan,
     Reduce,
     SpaceToDepth,
+    Step,
     Transpose,
     UnpackLhs,
     UnpackRhs,
@@ -26,13 +31,19 @@ from ._core import (
     isa,
     winograd_matrices,
 )
+from .graph import Graph, Value
 
 __version__ = _core._version()
 __all__ = [
     "AvgPool2d",
+    "Cancellation",
+    "Cancelled",
     "Conv2d",
     "DepthToSpace",
+    "Elementwise",
     "FullyConnected",
+    "Graph",
+    "GraphPlan",
     "MatMul",
     "MaxPool2d",
     "Operator",
@@ -41,9 +52,11 @@ __all__ = [
     "Plan",
     "Reduce",
     "SpaceToDepth",
+    "Step",
     "Transpose",
     "UnpackLhs",
     "UnpackRhs",
+    "Value",
     "WinogradInput",
     "WinogradOutput",
     "WinogradWeights",

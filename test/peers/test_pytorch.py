@@ -45,7 +45,7 @@ def test_pretrained_resnet18(photo, borders):
     x = classify.load_photo(Path(skimage.data_dir, photo))
     if borders:
         x[:, :40] = x[:, -40:] = 0
-    network = classify.ResNet18(state)
+    network = classify.resnet18(state)
     logits = network(x)[0]
     expected = resnet18({name: torch.from_numpy(a) for name, a in state.items()}, planar(x))[0]
     print(f"largest difference {np.abs(logits - expected).max():.1e}")

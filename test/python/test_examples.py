@@ -51,7 +51,7 @@ def test_classify_from_a_folder(normal, tmp_path, mode):
     Image.fromarray(np.uint8((normal(30, 45, 3) * 60 + 128).clip(0, 255))).convert(mode).save(photo)
     x = classify.load_photo(photo)
     state, logits = seeded_resnet(normal, x)
-    reference.assert_close(classify.ResNet18(state)(x), logits)
+    reference.assert_close(classify.resnet18(state)(x), logits)
 
     save_file(state, tmp_path / "model.safetensors")
     labels = {"id2label": {i: f"label{i}" for i in range(10)}}
