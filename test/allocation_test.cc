@@ -1,5 +1,6 @@
 // Fails each allocation in turn. It replaces operator new, and so is a program of its own.
 #include <cstdlib>
+#include <cstring>
 #include <new>
 
 #include "test/support/conv_case.h"
@@ -34,27 +35,12 @@ void operator delete(void* block, size_t) noexcept { release(block); }
 namespace tw::test {
 namespace {
 
-template <class Desc>
-void test_allocations(tw_status (*create)(const Desc*, tw_operator**), const Desc& desc,
-                      const Shape& shape, const char* algorithm = nullptr, tw_type type = TW_F32) {
-  tw_plan_desc layout = plan_desc(type, shape);
-  layout.algorithm = algorithm;
-  const Tensor input(type, shape, {}, random_values(type, product(shape)));
-  const client::Bytes output(1 << 20), workspace(1 << 20);
-  const tw_buffers buffers = client::buffers(input.data(), output.data());
+// `use` makes something, sets `made` to 0, runs it if it can and destroys it.
+void fail_each_allocation(const std::function<tw_status()>& use) {
   for (long failure = 0;; ++failure) {
-    tw_operator* op = nullptr;
-    tw_plan* plan = nullptr;
     until_failure = failure;
     counting = true;
-    tw_status status = create(&desc, &op);
-    if (status == TW_OK) status = tw_plan_create(op, &layout, &plan);
-    const bool has_plan = plan != nullptr;
-    made = 0;
-    if (status == TW_OK)
-      status = tw_plan_run(plan, &buffers, workspace.data(), workspace.size(), nullptr);
-    tw_operator_destroy(op);
-    tw_plan_destroy(plan);
+    const tw_status status = use();
     counting = false;
 
     ASSERT_EQ(live, 0) << "after failing allocation " << failure;
@@ -65,9 +51,31 @@ void test_allocations(tw_status (*create)(const Desc*, tw_operator**), const Des
       return;
     }
     ASSERT_EQ(status, TW_OUT_OF_MEMORY);
-    ASSERT_FALSE(has_plan);
-    ASSERT_TRUE(std::string(tw_last_error()).starts_with("out of memory"));
+    ASSERT_NE(std::strstr(tw_last_error(), "out of memory"), nullptr) << tw_last_error();
   }
+}
+
+template <class Desc>
+void test_allocations(tw_status (*create)(const Desc*, tw_operator**), const Desc& desc,
+                      const Shape& shape, const char* algorithm = nullptr, tw_type type = TW_F32) {
+  tw_plan_desc layout = plan_desc(type, shape);
+  layout.algorithm = algorithm;
+  const Tensor input(type, shape, {}, random_values(type, product(shape)));
+  const client::Bytes output(1 << 20), workspace(1 << 20);
+  const tw_buffers buffers = client::buffers(input.data(), output.data());
+  fail_each_allocation([&] {
+    tw_operator* op = nullptr;
+    tw_plan* plan = nullptr;
+    tw_status status = create(&desc, &op);
+    if (status == TW_OK) status = tw_plan_create(op, &layout, &plan);
+    EXPECT_EQ(plan != nullptr, status == TW_OK);
+    made = 0;
+    if (status == TW_OK)
+      status = tw_plan_run(plan, &buffers, workspace.data(), workspace.size(), nullptr);
+    tw_operator_destroy(op);
+    tw_plan_destroy(plan);
+    return status;
+  });
 }
 
 TEST(Allocation, Convolution) {
@@ -119,6 +127,51 @@ TEST(Allocation, OtherOperators) {
   test_allocations(tw_max_pool2d_create, tw_max_pool2d_desc TW_MAX_POOL2D_DESC_INIT, {1, 4, 4, 3});
   test_allocations(tw_winograd_input_create, tw_winograd_input_desc TW_WINOGRAD_INPUT_DESC_INIT,
                    {1, 4, 4, 3});
+}
+
+TEST(Allocation, Graph) {
+  const std::vector<float> ones(size_t{8} * 8 * 9, 1);
+  tw_conv2d_desc conv = TW_CONV2D_DESC_INIT;
+  conv.window.kernel[0] = conv.window.kernel[1] = 3;
+  conv.input_channels = conv.output_channels = 8;
+  conv.weights = ones.data();
+  const tw_elementwise_desc silu = {sizeof silu, TW_SILU, 0, 0, TW_TYPE_NONE};
+  const tw_batch_norm_desc norm = {sizeof norm, 8,       ones.data(), ones.data(),
+                                   nullptr,     nullptr, 1,           -1};
+  const Tensor input(TW_F32, {1, 9, 9, 8}, {}, gaussian(size_t{9} * 9 * 8));
+  const client::Bytes output(1 << 20), workspace(1 << 20);
+  const void* source = input.data();
+  void* target = output.data();
+  const tw_graph_plan_desc layouts = {sizeof layouts, &input.layout(), 1, 1};
+  const tw_graph_run_desc buffers = {sizeof buffers,   &source,          1,       &target, 1,
+                                     workspace.data(), workspace.size(), nullptr, nullptr, nullptr};
+
+  fail_each_allocation([&] {
+    tw_graph* graph = nullptr;
+    tw_graph_plan* plan = nullptr;
+    tw_operator* ops[2] = {};
+    tw_value x[2] = {};
+    const auto apply = [&](const tw_operator* op) {
+      const tw_node_desc node = {
+          sizeof node, "a name that is too long for a short string", op, x, 1, nullptr, SIZE_MAX};
+      return tw_graph_add_node(graph, &node, x);
+    };
+    tw_status status = TW_OK;
+    const auto ok = [&](tw_status result) { return (status = result) == TW_OK; };
+    const bool planned =
+        ok(tw_conv2d_create(&conv, &ops[0])) && ok(tw_elementwise_create(&silu, &ops[1])) &&
+        ok(tw_graph_create(&graph)) && ok(tw_graph_add_input(graph, "x", TW_F32, x)) &&
+        ok(apply(ops[0])) && ok(tw_graph_add_batch_norm(graph, "norm", x[0], &norm, x)) &&
+        ok(apply(ops[1])) && ok(tw_graph_add_slice(graph, "slice", x[0], 3, 0, 4, 2, &x[1])) &&
+        ok(tw_graph_add_concat(graph, "concat", x, 2, 3, x)) &&
+        ok(tw_graph_add_output(graph, x[0])) && ok(tw_graph_plan_create(graph, &layouts, &plan));
+    made = 0;
+    if (planned) status = tw_graph_run(plan, &buffers);
+    std::ranges::for_each(ops, tw_operator_destroy);
+    tw_graph_destroy(graph);
+    tw_graph_plan_destroy(plan);
+    return status;
+  });
 }
 
 }  // namespace

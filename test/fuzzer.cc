@@ -32,7 +32,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       "MatMul.RandomShapes", "MatMul.EmptyDimensions", "Pool.SmallWindows", "Pool.Global",
       "LargePool.LargeWindows", "Reduce.RandomShapes", "Reduce.EmptyAxes", "Transpose.Random",
       "HalfConv.Depthwise", "QuantizedConv.Depthwise", "DepthToSpace.Random",
-      "LargePacking.LargeMatrices", "Winograd.StagesMakeAConvolution"};
+      "LargePacking.LargeMatrices", "Winograd.StagesMakeAConvolution",
+      "Elementwise.RandomShapes", "Wild.Elementwise", "Wild.Graphs", "RandomGraphs.SmallImages",
+      "RandomGraphs.LargerImages"};
   // clang-format on
   if (size == 0) return 0;
   GTEST_FLAG_SET(filter, kTests[data[0] % std::size(kTests)]);

@@ -13,7 +13,7 @@ namespace {
 Tensors resolve_tensors(const Operator& op, const tw_plan_desc& desc) {
   Tensors tensors = {.inputs = {resolve(desc.input, "input"), {}, {}}, .outputs = {}};
   if ((desc.right.type != TW_TYPE_NONE) != (op.arity() > kRight)) {
-    invalid(op.arity() > kRight ? "right has no type: this operator was created without a right side, and needs its layout"
+    invalid(op.arity() > kRight ? "right has no type: this operator takes a second input, and needs its layout"
                                 : "right is set, but this operator takes none");
   }
   if (op.arity() > kRight) tensors.inputs[kRight] = resolve(desc.right, "right");

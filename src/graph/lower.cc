@@ -1,9 +1,9 @@
 // Chooses where each value of a graph lies.
 //
-// A value's view may have its axes in any order. A transpose therefore costs nothing, and those that a
-// backend puts around each convolution of an NCHW model cancel. Convolutions and pools need their
-// channels last. Elementwise functions and reductions run in whatever order their input has, so a
-// planar image stays planar.
+// A value's view may have its axes in any order. A transpose therefore costs nothing, and those
+// that a backend puts around each convolution of an NCHW model cancel. Convolutions and pools need
+// their channels last. Elementwise functions and reductions run in whatever order their input has,
+// so a planar image stays planar.
 //
 // Before an operation gets a buffer of its own, the nodes that read its result are asked for one: a
 // concatenation offers a slice of its output, and the graph offers the caller's.
@@ -73,9 +73,12 @@ class Lowering {
       Part part = {.op = apply.op, .options = apply.options, .inputs = {}, .outputs = {}};
       for (const tw_value input : node.inputs) {
         const View& view = views_[input];
-        part.inputs.push_back(apply.op->reads(view.layout) ? view : copied(view, row_major_order(view.layout.rank)));
+        part.inputs.push_back(
+            apply.op->reads(view.layout) ? view : copied(view, row_major_order(view.layout.rank)));
       }
-      for (const tw_value output : node.outputs) part.outputs.push_back(place(output, row_major_order(shapes_[output].rank), apply.op.get()));
+      for (const tw_value output : node.outputs)
+        part.outputs.push_back(
+            place(output, row_major_order(shapes_[output].rank), apply.op.get()));
       add(std::move(part));
     }
   }
@@ -84,13 +87,15 @@ class Lowering {
     const View& input = views_[node.inputs[0]];
     const auto dims = dims_of(shapes_[node.outputs[0]]);
     const std::optional<View> view = input.reshaped(dims);
-    views_[node.outputs[0]] = view ? *view : *copied(input, order_for_reshape(input, dims)).reshaped(dims);
+    views_[node.outputs[0]] =
+        view ? *view : *copied(input, order_for_reshape(input, dims)).reshaped(dims);
   }
 
   void lower(const Node& node, const Slice& slice) {
     const View& input = views_[node.inputs[0]];
     const size_t axis = checked_axis(slice.axis, input.layout.rank);
-    views_[node.outputs[0]] = input.sliced(axis, slice_start(slice, input.layout.dims[axis]), shapes_[node.outputs[0]].dims[axis], slice.step);
+    views_[node.outputs[0]] = input.sliced(axis, slice_start(slice, input.layout.dims[axis]),
+                                           shapes_[node.outputs[0]].dims[axis], slice.step);
   }
 
   void lower(const Node& node, const SplitInto& split) {
@@ -106,9 +111,11 @@ class Lowering {
   void lower(const Node& node, const Concat& concat) {
     const tw_value output = node.outputs[0];
     const size_t axis = checked_axis(concat.axis, shapes_[output].rank);
-    const tw_value largest = std::ranges::max(node.inputs, {}, [&](tw_value input) { return element_count(shapes_[input]); });
+    const tw_value largest = std::ranges::max(
+        node.inputs, {}, [&](tw_value input) { return element_count(shapes_[input]); });
     const bool empty = element_count(shapes_[output]) == 0;
-    const View whole = place(output, empty ? row_major_order(shapes_[output].rank) : views_[largest].memory_order());
+    const View whole = place(
+        output, empty ? row_major_order(shapes_[output].rank) : views_[largest].memory_order());
     size_t start = 0;
     for (const tw_value input : node.inputs) {
       if (element_count(shapes_[input]) == 0) continue;
@@ -121,22 +128,31 @@ class Lowering {
     const tw_layout& shape = shapes_[node.outputs[0]];
     // The first input that is not broadcast gives the order, though the caller's only if it must.
     const auto authority = [&](tw_value input) {
-      return std::pair(element_count(shapes_[input]), program_.buffers[views_[input].buffer].in_arena());
+      return std::pair(element_count(shapes_[input]),
+                       program_.buffers[views_[input].buffer].in_arena());
     };
     const View leader = views_[std::ranges::max(node.inputs, {}, authority)];
-    const AxisOrder order = element_count(leader.layout) == element_count(shape) ? leader.broadcast_to(dims_of(shape)).memory_order()
-                                                                                : row_major_order(shape.rank);
-    Part part = {.rounds = elementwise.rounds(), .inputs = {}, .outputs = {place(node.outputs[0], order).permuted(order)}};
+    const AxisOrder order = element_count(leader.layout) == element_count(shape)
+                                ? leader.broadcast_to(dims_of(shape)).memory_order()
+                                : row_major_order(shape.rank);
+    Part part = {.rounds = elementwise.rounds(),
+                 .inputs = {},
+                 .outputs = {place(node.outputs[0], order).permuted(order)}};
     if (element_count(shape) == 0) return;
     std::vector<Term> terms;
-    for (const tw_value input : node.inputs) terms.push_back(term_for(views_[input], shape, order, part.inputs));
+    for (const tw_value input : node.inputs)
+      terms.push_back(term_for(views_[input], shape, order, part.inputs));
     part.expression = elementwise.expression();
-    for_each_term(part.expression, [&](Term& term) { term = term.kind == Term::Kind::input ? terms[term.index] : term; });
+    for_each_term(part.expression, [&](Term& term) {
+      term = term.kind == Term::Kind::input ? terms[term.index] : term;
+    });
     add(std::move(part));
   }
 
-  // A constant of one element is a number. Any other input is added to the list, unless it is there.
-  Term term_for(const View& input, const tw_layout& shape, const AxisOrder& order, std::vector<View>& inputs) {
+  // A constant of one element is a number. Any other input is added to the list, unless it is
+  // there.
+  Term term_for(const View& input, const tw_layout& shape, const AxisOrder& order,
+                std::vector<View>& inputs) {
     if (element_count(input.layout) == 1 && program_.buffers[input.buffer].constant)
       return Term::number(constant_values(program_, input)[0]);
     View view = input.broadcast_to(dims_of(shape)).permuted(order);
@@ -144,7 +160,8 @@ class Lowering {
     if (innermost != 0 && innermost != element_bytes(view.layout.type)) {
       AxisOrder own;
       for (const size_t axis : order) {
-        if (axis + input.layout.rank >= shape.rank) own.push_back(axis + input.layout.rank - shape.rank);
+        if (axis + input.layout.rank >= shape.rank)
+          own.push_back(axis + input.layout.rank - shape.rank);
       }
       view = copied(input, own).broadcast_to(dims_of(shape)).permuted(order);
     }
@@ -163,11 +180,13 @@ class Lowering {
       const size_t axis = order[i];
       if (reduced[axis]) axes.push_back(static_cast<int32_t>(i)), kept.dims[axis] = 1;
       if (reduce.keeps_dims()) output_order.push_back(axis);
-      if (!reduce.keeps_dims() && !reduced[axis]) output_order.push_back(std::count(reduced.begin(), reduced.begin() + axis, false));
+      if (!reduce.keeps_dims() && !reduced[axis])
+        output_order.push_back(std::count(reduced.begin(), reduced.begin() + axis, false));
     }
     add({.op = std::make_shared<Reduce>(reduce, axes),
          .inputs = {input.permuted(order)},
-         .outputs = {place(node.outputs[0], output_order).reshaped(dims_of(kept))->permuted(order)}});
+         .outputs = {
+             place(node.outputs[0], output_order).reshaped(dims_of(kept))->permuted(order)}});
   }
 
   // Runs a pool on the planes of a planar image, as if each were an image of one channel.
@@ -175,14 +194,19 @@ class Lowering {
     const AxisOrder planar = {0, 3, 1, 2};
     const auto as_planes = [&](const View& image) {
       const size_t* dims = image.layout.dims;
-      return image.permuted(planar).reshaped(std::array{dims[0] * dims[3], dims[1], dims[2], size_t{1}});
+      return image.permuted(planar).reshaped(
+          std::array{dims[0] * dims[3], dims[1], dims[2], size_t{1}});
     };
     const View& input = views_[node.inputs[0]];
-    if (input.layout.rank != 4 || !apply.op->runs_on_planes(input.layout.dims[3]) || apply.op->reads(input.layout) ||
-        !input.is_in(planar) || !as_planes(input))
+    if (input.layout.rank != 4 || !apply.op->runs_on_planes(input.layout.dims[3]) ||
+        apply.op->reads(input.layout) || !input.is_in(planar) || !as_planes(input))
       return false;
-    const View output = views_[node.outputs[0]] = allocate(shapes_[node.outputs[0]], planar);
-    add({.op = apply.op, .options = apply.options, .inputs = {*as_planes(input)}, .outputs = {*as_planes(output)}});
+    View& output = views_[node.outputs[0]];
+    if (!as_planes(place(node.outputs[0], planar))) output = allocate(output.layout, planar);
+    add({.op = apply.op,
+         .options = apply.options,
+         .inputs = {*as_planes(input)},
+         .outputs = {*as_planes(output)}});
     return true;
   }
 
@@ -195,11 +219,13 @@ class Lowering {
 
   View allocate(const tw_layout& shape, const AxisOrder& order) {
     const size_t bytes = element_count(shape) * element_bytes(shape.type);
-    return View::dense(add_buffer({.address = {Address::Base::arena}, .bytes = bytes}), shape, order);
+    return View::dense(add_buffer({.address = {Address::Base::arena}, .bytes = bytes}), shape,
+                       order);
   }
 
   // Where a value is to be written, with its axes in this order.
-  View place(tw_value value, const AxisOrder& order, const Operator* writer = nullptr, size_t depth = 0) {
+  View place(tw_value value, const AxisOrder& order, const Operator* writer = nullptr,
+             size_t depth = 0) {
     if (views_[value].exists()) return views_[value];
     const std::optional<View> wanted = destination(value, order, depth);
     const bool suits = wanted && (writer == nullptr || writer->reads(wanted->layout));
@@ -211,7 +237,8 @@ class Lowering {
     // Deeper than this, a copy is better than running out of stack.
     constexpr size_t kDeepest = 100;
     if (element_count(shapes_[value]) == 0 || depth == kDeepest) return std::nullopt;
-    if (callers_views_[value].exists() && callers_views_[value].is_in(order)) return callers_views_[value];
+    if (callers_views_[value].exists() && callers_views_[value].is_in(order))
+      return callers_views_[value];
     for (const size_t reader : graph_.values()[value].readers) {
       const std::optional<View> offered = offer(graph_.nodes()[reader], value, order, depth + 1);
       if (offered && offered->is_in(order)) return offered;
@@ -219,7 +246,8 @@ class Lowering {
     return std::nullopt;
   }
 
-  std::optional<View> offer(const Node& reader, tw_value value, const AxisOrder& order, size_t depth) {
+  std::optional<View> offer(const Node& reader, tw_value value, const AxisOrder& order,
+                            size_t depth) {
     const tw_value output = reader.outputs[0];
     const tw_layout& shape = shapes_[value];
     if (const auto* transpose = operator_of<Transpose>(reader)) {
@@ -230,8 +258,10 @@ class Lowering {
       return later ? std::optional(later->permuted(back)) : std::nullopt;
     }
     if (std::holds_alternative<Reshape>(reader.action)) {
-      const std::optional<View> reshaped = View::dense(0, shape, order).reshaped(dims_of(shapes_[output]));
-      const std::optional<View> later = reshaped ? destination(output, reshaped->memory_order(), depth) : std::nullopt;
+      const std::optional<View> reshaped =
+          View::dense(0, shape, order).reshaped(dims_of(shapes_[output]));
+      const std::optional<View> later =
+          reshaped ? destination(output, reshaped->memory_order(), depth) : std::nullopt;
       return later ? later->reshaped(dims_of(shape)) : std::nullopt;
     }
     const auto* concat = std::get_if<Concat>(&reader.action);
@@ -246,12 +276,15 @@ class Lowering {
   // ---- Operations
 
   void add(Part part) {
-    if (element_count(part.outputs[kOutput].layout) != 0) program_.operations.push_back({name_, {std::move(part)}});
+    if (element_count(part.outputs[kOutput].layout) != 0)
+      program_.operations.push_back({name_, {std::move(part)}});
   }
 
   void copy(const View& from, const View& to) {
     if (from == to) return;
-    add({.op = std::make_shared<Transpose>(row_major_order(from.layout.rank)), .inputs = {from}, .outputs = {to}});
+    add({.op = std::make_shared<Transpose>(row_major_order(from.layout.rank)),
+         .inputs = {from},
+         .outputs = {to}});
   }
 
   // A dense copy in this order. Nodes that need the same one share it.
@@ -276,7 +309,8 @@ class Lowering {
 
 }  // namespace
 
-Program lower(const Graph& graph, std::span<const tw_layout> inputs, const std::vector<tw_layout>& shapes) {
+Program lower(const Graph& graph, std::span<const tw_layout> inputs,
+              const std::vector<tw_layout>& shapes) {
   return Lowering(graph, shapes).run(inputs);
 }
 

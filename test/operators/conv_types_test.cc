@@ -66,6 +66,23 @@ TEST(LargeHalfConv, ManyBlocks) {
   }
 }
 
+TEST(HalfConv, TheWorkspaceDoesNotGrowWithDilation) {
+  for (const size_t groups : {1, 512}) {
+    ConvCase conv = ConvCase()
+                        .channels(512, groups == 1 ? 32 : 512)
+                        .grouped(groups)
+                        .kernel(3, 3)
+                        .dilation(36)
+                        .padding(36)
+                        .randomize();
+    conv.type = TW_F16;
+    const client::Operator op = conv.create();
+    EXPECT_LE(client::Plan(op, plan_desc(TW_F16, {1, 512, 1024, 512})).info().workspace_bytes,
+              8 << 20)
+        << groups << " groups";
+  }
+}
+
 TEST(HalfConv, WorkedValue) {
   ConvCase conv = ConvCase().image(1, 6, 6).kernel(3, 3).fill(2000, 1.0 / 16);
   conv.type = conv.weight_type = TW_F16;

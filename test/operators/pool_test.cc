@@ -204,6 +204,24 @@ TEST(Pool, WorkedValues) {
   EXPECT_EQ(average.counting()({1, 1, 4, 1}, {2, 4, 6, 8}).values, Values({2, 6, 4}));
 }
 
+TEST(Pool, OtherFrameworksWindows) {
+  const Shape row = {1, 1, 4, 1};
+  const Values x = {2, 4, 6, 8};
+  Pool same(true, {1, 2}, {1, 1});
+  same.pooling.window.same_padding = true;
+  EXPECT_EQ(same(row, x).values, Values({3, 5, 7, 8}));
+  same.flags = TW_LARGER_HALF_FIRST;
+  EXPECT_EQ(same(row, x).values, Values({2, 3, 5, 7}));
+
+  Pool wide = Pool(true, {1, 5}, {1, 2}).counting();
+  EXPECT_INVALID("spans 5", wide(row, x));
+  wide.flags = TW_ROUND_TOWARDS_ZERO;
+  EXPECT_EQ(wide(row, x).values, Values{5});
+  EXPECT_EQ(wide({1, 1, 3, 1}, {1, 2, 3}).shape, Shape({1, 1, 0, 1}));
+  wide.flags |= TW_COUNT_OVERHANG;
+  EXPECT_EQ(wide(row, x).values, Values{4});
+}
+
 TEST(Pool, AHugeValueStaysInItsWindows) {
   Values x(size_t{60} * 60, 1);
   x[0] = 1e30;

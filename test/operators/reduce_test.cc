@@ -161,6 +161,13 @@ TEST(Reduce, WorkedValues) {
   EXPECT_EQ(mean(TW_F32, {41, 2}, Values(82, 1)), Values({1, 1}));
 }
 
+TEST(Reduce, TheMeanOfNothingMayBeZero) {
+  tw_reduce_desc desc = TW_REDUCE_DESC_INIT;
+  desc.kind = TW_REDUCE_MEAN, desc.axis_count = TW_ALL_AXES,
+  desc.flags = TW_MEAN_OF_NOTHING_IS_ZERO;
+  EXPECT_EQ(run(client::create(tw_reduce_create, &desc), Tensor(TW_F32, {3, 0})).values, Values{0});
+}
+
 TEST(Reduce, AnyPositiveScale) {
   const Values x = {1, -1, 0, 1, -1, 0};
   EXPECT_EQ((Reduce{TW_REDUCE_SUM, {0}, false, {3e38F, 0}, {1e-44F, 7}}(TW_S8, {2, 3}, x)),

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 
+#include "client/graph.h"
 #include "test/support/exact.h"
 #include "test/support/run.h"
 
@@ -260,6 +261,75 @@ TEST_F(Wild, WinogradStages) {
     drive(tw_winograd_output_create,
           {sizeof(tw_winograd_output_desc), height, width, nullptr, wild(0)},
           wild_layout(type, {1, 36, (height + 3) / 4 * ((width + 3) / 4), channels}));
+  }
+}
+
+TEST_F(Wild, Elementwise) {
+  for (int i = 0; i < cases(1500); ++i) {
+    const tw_function function = wild_int(TW_ADD, TW_DEQUANTIZE);
+    const tw_type type = wild_int(TW_F32, TW_F16);
+    const Shape shape = any_shape(pick(0, TW_MAX_RANK));
+    drive(tw_elementwise_create,
+          {sizeof(tw_elementwise_desc), function, wild_float(1), wild_float(2), wild_int(0, 0)},
+          wild_layout(type, shape),
+          function <= TW_PRELU ? wild_layout(type, shape) : tw_layout TW_LAYOUT_INIT);
+  }
+}
+
+int64_t wild_index(int least, int most) {
+  const auto usual = static_cast<int64_t>(pick(0, most - least)) + least;
+  return chance(0.95) ? usual
+                      : pick_from<int64_t>({INT64_MIN, INT64_MAX, -9, 1 << 30, int64_t{1} << 40});
+}
+
+tw_value add_wild_node(client::Graph& graph, tw_value x) {
+  const auto any = [&] { return static_cast<tw_value>(wild(pick(0, x))); };
+  const auto axis = static_cast<int32_t>(wild_index(-2, 1));
+  const size_t lengths[] = {wild(1), wild(1)};
+  switch (pick(0, 5)) {
+    case 0:
+      return graph.reshape("", x, {wild_index(-3, -2), wild_index(-1, -1), wild_index(1, 1)});
+    case 1:
+      return graph.slice("", x, axis, wild_index(-3, 1), wild_index(1, 9), wild_index(1, 2));
+    case 2:
+      return chance(0.2) ? graph.split("", x, axis, 2, lengths)[0]
+                         : graph.split("", x, axis, pick(0, 9))[0];
+    case 3:
+      return graph.concat("", {x, chance(0.7) ? x : any()}, axis);
+    case 4:
+      return graph.function("", TW_ADD, {x, any()});
+    default:
+      return graph.function("", wild_int(TW_CLAMP, TW_DEQUANTIZE), {any()}, wild_float(1),
+                            wild_float(2), chance(0.2) ? random_type() : TW_TYPE_NONE);
+  }
+}
+
+TEST_F(Wild, Graphs) {
+  Tally& tally = tallies[nullptr];
+  for (; tally.tried < cases(1500); ++tally.tried) {
+    const tw_layout input =
+        wild_layout(chance(0.8) ? TW_F32 : random_type(), any_shape(pick(1, 5)));
+    std::optional<client::GraphPlan> plan;
+    try {
+      client::Graph graph;
+      tw_value x = graph.input("", input.type);
+      for (size_t nodes = pick(0, 4); nodes-- > 0;) x = add_wild_node(graph, x);
+      graph.output(x);
+      plan.emplace(graph, std::array{input}, wild(pick(1, 3)));
+    } catch (const client::Error& error) {
+      EXPECT_GT(std::strlen(error.what()), 10);
+      EXPECT_NE(error.status, TW_OUT_OF_MEMORY) << error.what();
+      continue;
+    }
+    const size_t sizes[] = {bytes_of(input), bytes_of(plan->outputs()[0]),
+                            plan->info().workspace_bytes};
+    if (static_cast<double>(std::ranges::max(sizes)) > kMostBytes) continue;
+    const GuardedBytes x(sizes[0]), y(sizes[1]);
+    plan->run(std::array<const void*, 1>{x.data()}, std::array<void*, 1>{y.data()},
+              GuardedBytes(sizes[2]).data(), &wide_executor());
+    ++tally.ran;
+    EXPECT_EQ(x.changed_bytes(), 0);
+    EXPECT_LE(y.changed_bytes(), sizes[1]);
   }
 }
 

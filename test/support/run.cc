@@ -59,6 +59,7 @@ Result run(const client::Operator& op, const Tensor& input, const RunOptions& op
   desc.input = input.layout();
   desc.algorithm = options.algorithm.c_str();
   if (options.right != nullptr) desc.right = options.right->layout();
+  if (options.residual != nullptr) desc.residual = options.residual->layout();
   const client::Plan dense(op, desc);
   Result result = {client::shape(dense.info().output), {}, dense.info().algorithm};
 

@@ -77,6 +77,9 @@ size_t span(const tw_layout& layout);
 
 // Gaps for the first `dimensions`; none, half of the time.
 Shape random_gaps(size_t dimensions);
+inline Shape random_outer_gaps(const Shape& shape) {
+  return random_gaps(shape.empty() ? 0 : shape.size() - 1);
+}
 
 // NaN must meet NaN, and an infinity itself.
 testing::AssertionResult near(const Values& actual, const Values& expected,
