@@ -75,7 +75,7 @@ typedef struct tw_layout {
   size_t strides[TW_MAX_RANK];
 } tw_layout;
 
-/* real = scale * (code - zero_point). Read for TW_S8 and TW_U8 tensors only. */
+/* real = scale * (quantized - zero_point). Read for TW_S8 and TW_U8 tensors only. */
 typedef struct tw_quantization {
   float scale;
   int32_t zero_point;
@@ -112,13 +112,14 @@ enum {
 
 /* The types and scales of an operator with weights.
  *
- * Floats: tensors and weights are each TW_F32 or TW_F16. Arithmetic and the bias are f32, and a
- * half is rounded once. The other fields are ignored.
+ * Floats: tensors and weights are each TW_F32 or TW_F16. Arithmetic and the bias are f32, and an
+ * f16 result is rounded once. The other fields are ignored.
  *
- * Codes: tensors and weights are each TW_S8 or TW_U8. The bias is int32, in units of the input's
- * scale times the weights'. There is no residual. A result is the exact one rounded to the nearest
- * code and saturated; within 2^-10 of a tie it may be either neighbour, but the same one on every
- * CPU and by every algorithm. Weights and bias whose sum could overflow int32 are refused. */
+ * Quantized: tensors and weights are each TW_S8 or TW_U8. The bias is int32, in units of the
+ * input's scale times the weights'. There is no residual. A result is the exact one rounded to the
+ * nearest integer and saturated; within 2^-10 of a tie it may be either neighbour, but the same one
+ * on every CPU and by every algorithm. Weights and bias whose sum could overflow int32 are refused.
+ */
 typedef struct tw_arithmetic {
   tw_type type; /* of input, output and residual; TW_TYPE_NONE leaves it to each plan's input */
   tw_type weight_type;
@@ -150,11 +151,12 @@ enum { TW_OHWI = 0, TW_OIHW = 1 };
 /* [N, H, W, input_channels] -> [N, H', W', output_channels]:
  * clamp(convolution + bias + residual), with zero padding. A 1-D convolution has height 1.
  *
- * On ordinary data the error is at most 2e-5 of the largest output, or 2e-3 in halves. On any data,
+ * On ordinary data the error is at most 2e-5 of the largest output, or 2e-3 in f16. On any data,
  * an output's error is at most 1e-4 * (the sum of its |weights|) * (the largest |input| in its own
- * window), beside the rounding of the bias and of a half: a NaN, an infinity or a huge value
- * disturbs no other output. That holds for up to 100,000 weights in each output channel. Weights that a person wrote, such as boxes, Sobel filters and shifts,
- * get a plain sum of products, which is exact wherever f32 holds every partial sum. */
+ * window), beside the rounding of the bias and to f16: a NaN, an infinity or a huge value
+ * disturbs no other output. That holds for up to 100,000 weights in each output channel. Weights
+ * that a person wrote, such as boxes, Sobel filters and shifts, get a plain sum of products, which
+ * is exact wherever f32 holds every partial sum. */
 typedef struct tw_conv2d_desc {
   size_t size;
   tw_window window;
@@ -220,12 +222,13 @@ typedef struct tw_matmul_desc {
 TW_API tw_status tw_matmul_create(const tw_matmul_desc* desc, tw_operator** op);
 
 /* Pooling and reductions take TW_F32, TW_F16 (with f32 arithmetic, rounded once), TW_S8 and TW_U8,
- * and give the same type. A quantized result is the exact one rounded to the nearest code and
+ * and give the same type. A quantized result is the exact one rounded to the nearest integer and
  * saturated; within 2^-10 of a tie it may be either neighbour, but the same one on every CPU. */
 
 /* What max and average pooling share: [N, H, W, C] -> [N, H', W', C]. A window that lies wholly in
  * the padding is refused, as is an empty image. Unless the window is global, padding of the width
- * is at most 8192, and an average's window has sides of at most 16384 and at most 65536 codes. */
+ * is at most 8192, and an average's window has sides of at most 16384 and at most 65536 quantized
+ * values. */
 typedef struct tw_pooling {
   tw_window window;
   bool global; /* one window over the whole image; `window` is ignored */
@@ -346,9 +349,10 @@ TW_API const char* tw_function_name(tw_function function);
 /* Applies a function to each element. x is tw_plan_desc's input, y its right side and z its
  * residual; they broadcast as in NumPy. The output may be an input of the same layout.
  *
- * Tensors are TW_F32 or TW_F16, and arithmetic is f32. TW_CAST and TW_DEQUANTIZE also take TW_S8 and
- * TW_U8. TW_CAST and TW_QUANTIZE also give them, saturated; a cast truncates, and takes NaN to 0.
- * Functions other than the arithmetic ones are within 4 ulp or 2e-7, whichever is larger. */
+ * Tensors are TW_F32 or TW_F16, and arithmetic is f32. TW_CAST and TW_DEQUANTIZE also take TW_S8
+ * and TW_U8. TW_CAST and TW_QUANTIZE also give them, saturated; a cast truncates, and takes NaN to
+ * 0. Functions other than the arithmetic ones are within 4 ulp or 2e-7, whichever is larger. A NaN
+ * input gives NaN, except that 1^NaN and NaN^0 are 1, as in C. */
 typedef struct tw_elementwise_desc {
   size_t size;
   tw_function function;
@@ -610,7 +614,8 @@ TW_API void tw_plan_destroy(tw_plan* plan);
 /* ---- Graphs ----
  * A graph is built once, and planned for any number of shapes. Planning infers every shape, fuses
  * nodes, chooses layouts and lays the tensors between nodes out in one workspace. Transposes,
- * reshapes, slices, splits and concatenations then move nothing, wherever strides can stand for them.
+ * reshapes, slices, splits and concatenations then move nothing, wherever strides can stand for
+ * them.
  *
  * Fusing keeps each operator's error bound, but may skip the rounding to f16 between two nodes.
  *
@@ -630,7 +635,8 @@ TW_API tw_status tw_graph_create(tw_graph** graph);
 TW_API void tw_graph_destroy(tw_graph* graph);
 
 /* Inputs and outputs are numbered in the order of these calls. Any value may be an output. */
-TW_API tw_status tw_graph_add_input(tw_graph* graph, const char* name, tw_type type, tw_value* value);
+TW_API tw_status tw_graph_add_input(tw_graph* graph, const char* name, tw_type type,
+                                    tw_value* value);
 TW_API tw_status tw_graph_add_output(tw_graph* graph, tw_value value);
 
 /* Copies the data. */
@@ -641,8 +647,8 @@ typedef struct tw_node_desc {
   size_t size;
   const char* name;
   const tw_operator* op; /* the graph keeps it alive; any number of nodes may share it */
-  /* The input, and then a matrix multiply's right side or a function's other inputs. For a residual,
-   * add a TW_ADD node, which is fused. */
+  /* The input, and then a matrix multiply's right side or a function's other inputs. For a
+   * residual, add a TW_ADD node, which is fused. */
   const tw_value* inputs;
   size_t input_count;
   const char* algorithm; /* these two are as in tw_plan_desc */
@@ -680,7 +686,8 @@ TW_API tw_status tw_graph_add_reshape(tw_graph* graph, const char* name, tw_valu
 TW_API tw_status tw_graph_add_slice(tw_graph* graph, const char* name, tw_value input, int32_t axis,
                                     int64_t start, int64_t stop, int64_t step, tw_value* output);
 
-/* Gives `count` values. With NULL lengths they are equal, rounded up, and the last take the rest. */
+/* Gives `count` values. With NULL lengths they are equal, rounded up, and the last take the rest.
+ */
 TW_API tw_status tw_graph_add_split(tw_graph* graph, const char* name, tw_value input, int32_t axis,
                                     const size_t* lengths, size_t count, tw_value* outputs);
 
@@ -728,8 +735,8 @@ typedef struct tw_graph_run_desc {
   void* workspace;
   size_t workspace_bytes;
   const tw_executor* executor;
-  /* Optional. It is called before each step, on any one of the run's threads. If it returns true the
-   * run ends with TW_CANCELLED, and its outputs hold nothing of use. */
+  /* Optional. It is called before each step, on any one of the run's threads. If it returns true
+   * the run ends with TW_CANCELLED, and its outputs hold nothing of use. */
   bool (*cancelled)(void* cancel_context);
   void* cancel_context;
 } tw_graph_run_desc;
@@ -742,13 +749,14 @@ typedef struct tw_graph_run_desc {
   {sizeof(tw_graph_run_desc), NULL, 0, NULL, 0, NULL, 0, NULL, NULL, NULL}
 /* clang-format on */
 
-/* The graph keeps its last eight plans, and gives one again for an equal descriptor. So a caller whose
- * shapes change may ask before every run. */
+/* The graph keeps its last eight plans, and gives one again for an equal descriptor. So a caller
+ * whose shapes change may ask before every run. */
 TW_API tw_status tw_graph_plan_create(const tw_graph* graph, const tw_graph_plan_desc* desc,
                                       tw_graph_plan** plan);
 
 TW_API tw_status tw_graph_plan_get_info(const tw_graph_plan* plan, tw_graph_plan_info* info);
-TW_API tw_status tw_graph_plan_get_step(const tw_graph_plan* plan, size_t index, tw_step_info* info);
+TW_API tw_status tw_graph_plan_get_step(const tw_graph_plan* plan, size_t index,
+                                        tw_step_info* info);
 
 /* Allocates nothing, and enters the executor once. */
 TW_API tw_status tw_graph_run(const tw_graph_plan* plan, const tw_graph_run_desc* desc);

@@ -27,11 +27,11 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static constexpr const char* kTests[] = {
       "Wild.Convolution", "Wild.Products", "Wild.Pooling", "Wild.Reduce", "Wild.Moves",
       "Wild.WinogradStages", "Conv.RandomDense", "Conv.RandomGrouped", "Conv.RandomDepthwise",
-      "Conv.Depthwise3x3", "FullyConnected.RandomShapes", "HalfConv.Random", "HalfConv.Pointwise",
+      "Conv.Depthwise3x3", "FullyConnected.RandomShapes", "F16Conv.Random", "F16Conv.Pointwise",
       "QuantizedConv.Random", "QuantizedConv.ThreeByThreeAndPointwise", "Guard.ScatteredOutliers",
       "MatMul.RandomShapes", "MatMul.EmptyDimensions", "Pool.SmallWindows", "Pool.Global",
       "LargePool.LargeWindows", "Reduce.RandomShapes", "Reduce.EmptyAxes", "Transpose.Random",
-      "HalfConv.Depthwise", "QuantizedConv.Depthwise", "DepthToSpace.Random",
+      "F16Conv.Depthwise", "QuantizedConv.Depthwise", "DepthToSpace.Random",
       "LargePacking.LargeMatrices", "Winograd.StagesMakeAConvolution",
       "Elementwise.RandomShapes", "Wild.Elementwise", "Wild.Graphs", "RandomGraphs.SmallImages",
       "RandomGraphs.LargerImages"};

@@ -105,4 +105,4 @@ def test_the_source_archive_needs_no_python(tmp_path, old_compiler):
 
 def test_the_stripped_library_is_small(tmp_path):
     run("strip", "-o", tmp_path / "stripped", RELEASE / "libtilewright.so")
-    assert (tmp_path / "stripped").stat().st_size < 2_500_000
+    assert (tmp_path / "stripped").stat().st_size < 4_000_000

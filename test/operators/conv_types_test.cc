@@ -1,4 +1,4 @@
-// Convolution on halves and on codes.
+// Convolution on f16 and on quantized values.
 #include <cmath>
 
 #include "test/support/conv_case.h"
@@ -24,7 +24,7 @@ ConvCase random_depthwise() {
   return chance(0.7) ? conv.stride(step) : conv.dilation(step);
 }
 
-void test_halves(ConvCase conv) {
+void test_f16(ConvCase conv) {
   conv.type = chance(0.8) ? TW_F16 : TW_F32;
   conv.weight_type = conv.type == TW_F32 || chance(0.7) ? TW_F16 : TW_F32;
   conv.x = random_values(TW_F16, product(conv.input_shape()));
@@ -42,31 +42,31 @@ void test_halves(ConvCase conv) {
     EXPECT_TRUE(expected.matches(conv.run(op, algorithm).values)) << conv << ", " << algorithm;
 }
 
-TEST(HalfConv, Random) {
-  for (int i = 0; i < cases(150); ++i) test_halves(random_channels().random_window());
+TEST(F16Conv, Random) {
+  for (int i = 0; i < cases(150); ++i) test_f16(random_channels().random_window());
 }
 
-TEST(HalfConv, Depthwise) {
-  for (int i = 0; i < cases(60); ++i) test_halves(random_depthwise());
+TEST(F16Conv, Depthwise) {
+  for (int i = 0; i < cases(60); ++i) test_f16(random_depthwise());
 }
 
-TEST(HalfConv, Pointwise) {
+TEST(F16Conv, Pointwise) {
   for (int i = 0; i < cases(60); ++i)
-    test_halves(
+    test_f16(
         ConvCase().image(pick(1, 2), pick(1, 5), pick(1, 9)).channels(pick(1, 70), pick(1, 90)));
 }
 
-TEST(LargeHalfConv, ManyBlocks) {
+TEST(LargeF16Conv, ManyBlocks) {
   for (int i = 0; i < cases(12); ++i) {
     ConvCase conv = i % 2 == 0 ? ConvCase().channels(40, 40).grouped(40)
                                : ConvCase().channels(pick(3, 12), pick(20, 40));
     conv.kernel(pick(1, 3), 3).stride(pick(1, 2)).dilation(pick(1, 2)).padding(pick(0, 9));
-    test_halves(i % 3 == 0 ? conv.image(pick(30, 50), 9, 9)
-                           : conv.image(pick(1, 2), pick(30, 60), pick(100, 300)));
+    test_f16(i % 3 == 0 ? conv.image(pick(30, 50), 9, 9)
+                        : conv.image(pick(1, 2), pick(30, 60), pick(100, 300)));
   }
 }
 
-TEST(HalfConv, TheWorkspaceDoesNotGrowWithDilation) {
+TEST(F16Conv, TheWorkspaceDoesNotGrowWithDilation) {
   for (const size_t groups : {1, 512}) {
     ConvCase conv = ConvCase()
                         .channels(512, groups == 1 ? 32 : 512)
@@ -83,14 +83,14 @@ TEST(HalfConv, TheWorkspaceDoesNotGrowWithDilation) {
   }
 }
 
-TEST(HalfConv, WorkedValue) {
+TEST(F16Conv, WorkedValue) {
   ConvCase conv = ConvCase().image(1, 6, 6).kernel(3, 3).fill(2000, 1.0 / 16);
   conv.type = conv.weight_type = TW_F16;
   EXPECT_EQ(conv.run(conv.create()).values, Values(16, 1125));
 }
 
-// Every algorithm must give the exact sums, and so the same codes.
-void expect_exact_codes(const ConvCase& conv) {
+// Every algorithm must give the exact sums, and so the same values.
+void expect_exact_values(const ConvCase& conv) {
   ConvCase centred = conv;
   centred.clamp = TW_CLAMP_INIT;
   for (double& value : centred.x) value -= conv.input.zero_point;
@@ -108,7 +108,7 @@ void expect_exact_codes(const ConvCase& conv) {
   }
 }
 
-void test_codes(ConvCase conv) {
+void test_quantized(ConvCase conv) {
   conv.type = chance(0.5) ? TW_S8 : TW_U8;
   conv.weight_type = chance(0.7) ? TW_S8 : TW_U8;
   if (conv.weight_type == TW_U8)
@@ -125,50 +125,50 @@ void test_codes(ConvCase conv) {
     conv.bias = chance(0.1) ? integers(conv.outputs, -30'000'000, 30'000'000)
                             : integers(conv.outputs, -9999, 9999);
   if (chance(0.4)) conv.clamp = {0, chance(0.5) ? INFINITY : 40 * conv.output.scale};
-  expect_exact_codes(conv);
+  expect_exact_values(conv);
 }
 
 TEST(QuantizedConv, Random) {
-  for (int i = 0; i < cases(200); ++i) test_codes(random_channels().random_window());
+  for (int i = 0; i < cases(200); ++i) test_quantized(random_channels().random_window());
 }
 
 TEST(QuantizedConv, Depthwise) {
-  for (int i = 0; i < cases(60); ++i) test_codes(random_depthwise());
+  for (int i = 0; i < cases(60); ++i) test_quantized(random_depthwise());
 }
 
 TEST(QuantizedConv, ThreeByThreeAndPointwise) {
   for (int i = 0; i < cases(80); ++i) {
     const size_t side = i % 2 == 0 ? 3 : 1;
-    test_codes(random_channels()
-                   .image(pick(1, 2), pick(3, 14), pick(3, 14))
-                   .kernel(side, side)
-                   .padding(pick(0, side - 1)));
+    test_quantized(random_channels()
+                       .image(pick(1, 2), pick(3, 14), pick(3, 14))
+                       .kernel(side, side)
+                       .padding(pick(0, side - 1)));
   }
 }
 
 TEST(LargeQuantizedConv, BlocksAndChunks) {
   for (int i = 0; i < cases(4); ++i) {
-    test_codes(ConvCase()
-                   .image(1, pick(5, 12), pick(5, 12))
-                   .channels(pick(220, 700), pick(20, 150))
-                   .kernel(3, 3)
-                   .padding(1));
-    test_codes(ConvCase()
-                   .image(2, pick(30, 60), pick(30, 60))
-                   .channels(pick(8, 30), pick(20, 70))
-                   .kernel(3, 3)
-                   .padding(1));
-    test_codes(ConvCase()
-                   .image(1, pick(50, 90), pick(90, 200))
-                   .channels(48, 48)
-                   .grouped(48)
-                   .kernel(3, 3)
-                   .stride(pick(1, 2))
-                   .padding(1));
+    test_quantized(ConvCase()
+                       .image(1, pick(5, 12), pick(5, 12))
+                       .channels(pick(220, 700), pick(20, 150))
+                       .kernel(3, 3)
+                       .padding(1));
+    test_quantized(ConvCase()
+                       .image(2, pick(30, 60), pick(30, 60))
+                       .channels(pick(8, 30), pick(20, 70))
+                       .kernel(3, 3)
+                       .padding(1));
+    test_quantized(ConvCase()
+                       .image(1, pick(50, 90), pick(90, 200))
+                       .channels(48, 48)
+                       .grouped(48)
+                       .kernel(3, 3)
+                       .stride(pick(1, 2))
+                       .padding(1));
   }
 }
 
-ConvCase extreme_codes(tw_type type, size_t channels, double x, double weight) {
+ConvCase extreme_values(tw_type type, size_t channels, double x, double weight) {
   ConvCase conv = ConvCase().image(1, 6, 6).channels(channels, 16).kernel(3, 3).fill(x, weight);
   conv.type = type, conv.weight_type = TW_S8;
   // The bias cancels all but 5, so that every bit of the sum shows.
@@ -178,9 +178,9 @@ ConvCase extreme_codes(tw_type type, size_t channels, double x, double weight) {
 
 TEST(QuantizedConv, TheLargestSumsAreExact) {
   for (const size_t channels : {2, 226, 228, 453}) {
-    expect_exact_codes(extreme_codes(TW_S8, channels, -128, -128));
-    expect_exact_codes(extreme_codes(TW_S8, channels, 127, -128));
-    expect_exact_codes(extreme_codes(TW_U8, channels, 255, 127));
+    expect_exact_values(extreme_values(TW_S8, channels, -128, -128));
+    expect_exact_values(extreme_values(TW_S8, channels, 127, -128));
+    expect_exact_values(extreme_values(TW_U8, channels, 255, 127));
   }
 }
 

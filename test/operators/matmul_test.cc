@@ -8,7 +8,7 @@
 namespace tw::test {
 namespace {
 
-// Small integers give the exact result in every order of summation, but in half precision too.
+// Small integers give the exact result in every order of summation, but in f16 too.
 // Gaussian values show any precision that is lost.
 enum class Data { integers, gaussian };
 
@@ -128,7 +128,7 @@ TEST(MatMul, Refusals) {
   EXPECT_INVALID("do not broadcast", plan(TW_F32, {2, 2, 3}, {3, 3, 5}));
   EXPECT_INVALID("must be a matrix", plan(TW_F32, {3}, {3, 5}));
   EXPECT_INVALID("must be f32 or f16", plan(TW_S8, {2, 3}, {3, 5}));
-  EXPECT_INVALID("without a right side", plan(TW_F32, {2, 3}, {}));
+  EXPECT_INVALID("takes a second input", plan(TW_F32, {2, 3}, {}));
 
   float data[8] = {};
   const client::Plan square = plan(TW_F32, {2, 2}, {2, 2});

@@ -192,7 +192,7 @@ def test_matmul(normal):
     both = tw.MatMul(transpose_input=True, transpose_right=True)
     assert_close(both(a.swapaxes(-1, -2), b.swapaxes(-1, -2)), expected)
     assert tw.MatMul().plan(a, b).output_shape == expected.shape
-    with pytest.raises(ValueError, match="without a right side"):
+    with pytest.raises(ValueError, match="takes a second input"):
         tw.MatMul()(a)
     with pytest.raises(ValueError, match="takes none"):
         tw.Transpose([0])(bias, bias)

@@ -18,8 +18,8 @@ def test_reduce_against_numpy(seed):
         exact = getattr(np, kind)(real, axes, keepdims=keep)
         assert (y.dtype, y.shape) == (dtype, exact.shape)
         if "int" in dtype:
-            codes = np.clip(exact / 2 + 7, np.iinfo(dtype).min, np.iinfo(dtype).max)
-            assert np.abs(y - codes).max() <= 0.5 + 2**-10
+            quantized = np.clip(exact / 2 + 7, np.iinfo(dtype).min, np.iinfo(dtype).max)
+            assert np.abs(y - quantized).max() <= 0.5 + 2**-10
         else:
             np.testing.assert_allclose(
                 y, exact, rtol=2e-6 if dtype == "float32" else 5e-4, atol=1e-7

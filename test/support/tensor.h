@@ -21,7 +21,7 @@ Values after_relu(size_t count);
 Values integers(size_t count, int least, int most);
 std::vector<float> floats(const Values& values);
 
-// Exact in the type: bell-shaped floats, or any codes.
+// Exact in the type: bell-shaped floats, or any quantized values.
 Values random_values(tw_type type, size_t count);
 
 size_t product(const Shape& shape);

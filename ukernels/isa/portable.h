@@ -35,7 +35,7 @@ TW_APART void store(float* p, F32 v, Tail t) {
   if (t.count > 2) p[2] = v[2];
 }
 
-// Halves and 8-bit codes, one in each lane. A store rounds to nearest, and its codes are in range.
+// f16 and 8-bit values, one in each lane. A store rounds to nearest, and its values are in range.
 // These take any type, so that an ISA that includes this header can overload them.
 template <class T>
 TW_APART F32 load(const T* p, Tail t) {
@@ -74,7 +74,7 @@ TW_INLINE I32 sum_bytes(U8 v) {
   return (pairs & 0xffff) + (pairs >> 16);
 }
 
-// Codes in 16-bit lanes.
+// 8-bit values in 16-bit lanes.
 template <Int8 T>
 TW_INLINE I16 load_words(const T* p) {
   return __builtin_convertvector(load_as<Vector<T, 8>>(p), I16);

@@ -10,7 +10,7 @@ namespace tw::sse41 {
 using namespace portable;
 using portable::load, portable::store;
 
-// There are no instructions for halves. Neither of these computes with a denormal float, which a
+// There are no instructions for f16. Neither of these computes with a denormal float, which a
 // host may have told the CPU to flush.
 inline constexpr int32_t kRebias = (127 - 15) << 23, kLeastNormalF16 = kRebias + (1 << 23);
 TW_APART F32 widen(const F16*, __m128i v) {

@@ -8,7 +8,7 @@ namespace tw {
 enum class Reduction : uint8_t { sum, min, max };
 
 // The last step: clamp(x * scale) for floats, or x / divisor if that is not 1, and clamp((x +
-// offset) * scale + zero_point) for codes. A kernel that keeps a narrow type only clamps.
+// offset) * scale + zero_point) if quantized. A kernel that keeps a narrow type only clamps.
 struct Finish {
   float offset = 0, scale = 1, divisor = 1, zero_point = 0;
   Clamp clamp = kNoClamp;
@@ -23,7 +23,7 @@ struct CombineArgs {
   size_t src_stride;
   void* dst;
   size_t dst_stride;
-  const Finish* finish = nullptr;  // needed to make codes from floats
+  const Finish* finish = nullptr;  // needed to quantize floats
   // One more value, laid out as dst. It may be dst if the columns are whole vectors.
   const void* start = nullptr;
   size_t ahead = 0;  // if not 0, how far past each tap to prefetch

@@ -53,7 +53,7 @@ void for_each_term(Expression& expression, const Change& change) {
 // Removes the instructions whose results are not needed.
 void prune(Expression& expression);
 
-// Spells each TW_MULTIPLY_ADD out, so that its halves can be recognised and moved apart.
+// Spells each TW_MULTIPLY_ADD out, so that its two parts can be recognised and moved apart.
 void split_multiply_adds(Expression& expression);
 
 // Replaces the forms in which exporters spell out SiLU, hard swish and GELU by those functions.

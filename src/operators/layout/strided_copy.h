@@ -1,4 +1,9 @@
 // A copy through nested loops, which is all that a transpose, a depth-to-space or a packing is.
+//
+// Each loop has a length, and a stride in the source and in the destination. Loops that continue
+// one another on both sides are merged. The innermost that remain choose the kernel: a transpose or
+// an interleave if the two sides are dense along different loops, a byte shuffle for short
+// irregular units, or else plain runs. The kernel moves one block that fits the cache at a time.
 #pragma once
 
 #include <array>

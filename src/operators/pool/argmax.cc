@@ -1,4 +1,6 @@
-// Max pooling with indices, which visits every tap.
+// Max pooling with indices. The first maximum of a window in row-major order must win, so rows and
+// columns cannot be combined apart as they are for values alone. For each output pixel, a kernel
+// visits every tap that is inside the image, with a vector of channels at a time.
 #include "src/dispatch/machine.h"
 #include "src/operators/pool/problem.h"
 
@@ -22,12 +24,14 @@ class ArgmaxPlan final : public Plan {
       unsupported("the indices within one window differ by %.0f: the limit is 2^31 - 1", span);
     facts.kernel = argmax_.name;
     down = p_.h, across = p_.w;
-    cost.slots = 1.0 * extents.pixels() * divide_up(p_.channels(), argmax_.lanes) * (4.0 * p_.h.kernel * p_.w.kernel + 8);
+    cost.slots = 1.0 * extents.pixels() * divide_up(p_.channels(), argmax_.lanes) *
+                 (4.0 * p_.h.kernel * p_.w.kernel + 8);
   }
 
   void compute(const Buffers& buffers, const Region& region, std::byte*) const override {
     for (size_t n = region.images.begin; n < region.images.end; ++n) {
-      for (size_t y = region.rows.begin; y < region.rows.end; ++y) run_row(buffers, n, y, region.columns);
+      for (size_t y = region.rows.begin; y < region.rows.end; ++y)
+        run_row(buffers, n, y, region.columns);
     }
   }
 

@@ -1,4 +1,6 @@
-// Sums of a few floats, through tables of offsets. Setting up the vector kernels would take longer.
+// Sums of a few floats, for which setting up the vector kernels would take longer than adding. The
+// plan lists the offset of each output's first term, and the offsets of the other terms from it. A
+// run walks those two tables.
 #include <vector>
 
 #include "src/operators/reduce/plan.h"

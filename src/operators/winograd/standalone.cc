@@ -1,4 +1,7 @@
-// The three transforms of F(4x4, 3x3) as operators of their own.
+// The three transforms of F(4x4, 3x3) as operators of their own, for programs that do the matrix
+// products themselves. A 6x6 block of the image becomes one value in each of 36 planes. Each
+// transform applies a 1-D matrix down the columns of a block and then along its rows, with channels
+// in the lanes.
 #include <algorithm>
 #include <vector>
 
@@ -26,8 +29,8 @@ struct PatchPair {
 template <class Locate>
 class TransformPlan final : public Plan {
  public:
-  TransformPlan(const Tensors& layouts, const PlanOptions& options, Transform transform, size_t tiles,
-                const float* bias, Locate locate)
+  TransformPlan(const Tensors& layouts, const PlanOptions& options, Transform transform,
+                size_t tiles, const float* bias, Locate locate)
       : Plan(layouts),
         load_(find_pass(transform, Role::load)),
         store_(find_pass(transform, Role::store)),
@@ -45,7 +48,8 @@ class TransformPlan final : public Plan {
   void compute(const Buffers& buffers, const Region& region, std::byte* scratch) const override {
     for (size_t tile = region.rows.begin; tile < region.rows.end; ++tile) {
       const PatchPair patches = locate_(tile);
-      for (size_t c = 0; c < channels_; c += kChunk) transform_chunk(buffers, patches, c, between_.in(scratch));
+      for (size_t c = 0; c < channels_; c += kChunk)
+        transform_chunk(buffers, patches, c, between_.in(scratch));
     }
   }
 
@@ -60,7 +64,7 @@ class TransformPlan final : public Plan {
   }
 
   void transform_chunk(const Buffers& buffers, const PatchPair& patches, size_t channel,
-                 float* between) const {
+                       float* between) const {
     constexpr size_t kColumn = kChunk * sizeof(float), kRow = kPoints * kColumn;
     const auto& [in, out] = patches;
     const size_t count = std::min(kChunk, channels_ - channel);
@@ -97,8 +101,9 @@ class TransformPlan final : public Plan {
 };
 
 template <class Locate>
-std::unique_ptr<Plan> plan_transform(const Tensors& tensors, const PlanOptions& options, Transform transform,
-                                     size_t tiles, const float* bias, Locate locate) {
+std::unique_ptr<Plan> plan_transform(const Tensors& tensors, const PlanOptions& options,
+                                     Transform transform, size_t tiles, const float* bias,
+                                     Locate locate) {
   return std::make_unique<TransformPlan<Locate>>(tensors, options, transform, tiles, bias, locate);
 }
 
@@ -151,9 +156,12 @@ class InputTransform final : public Operator {
 
   std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override {
     const tw_layout input = tensors.input(), output = tensors.output();
-    return plan_transform(tensors, options, Transform::input, output.dims[0] * output.dims[2], nullptr,
-                          [=, grid = places(input), top = window_.padding[0], left = window_.padding[1]](size_t tile) {
-                            return PatchPair{grid.in_image(input, tile, kPoints, top, left), grid.in_planes(output, tile)};
+    return plan_transform(tensors, options, Transform::input, output.dims[0] * output.dims[2],
+                          nullptr,
+                          [=, grid = places(input), top = window_.padding[0],
+                           left = window_.padding[1]](size_t tile) {
+                            return PatchPair{grid.in_image(input, tile, kPoints, top, left),
+                                             grid.in_planes(output, tile)};
                           });
   }
 
@@ -224,7 +232,8 @@ class WeightTransform final : public Operator {
 
   std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override {
     const tw_layout input = tensors.input(), output = tensors.output();
-    return plan_transform(tensors, options, Transform::weights, input.dims[0], nullptr, [=](size_t filter) {
+    return plan_transform(
+        tensors, options, Transform::weights, input.dims[0], nullptr, [=](size_t filter) {
           const size_t* strides = input.strides;
           return PatchPair{{filter * strides[0], strides[1], strides[2], {0, kTaps}, {0, kTaps}},
                            planes_at(filter * output.strides[1], output.strides[0])};
@@ -245,9 +254,9 @@ std::shared_ptr<Operator> create(const tw_winograd_output_desc& desc) {
 std::shared_ptr<Operator> create_winograd_weights() { return std::make_shared<WeightTransform>(); }
 
 void copy_winograd_matrix(Transform transform, float* destination) {
-  const PassKernel& pass =
-      **std::ranges::find_if(kernel_table<PassKernel>(),
-                             [&](const PassKernel* k) { return k->textbook && k->transform == transform; });
+  const PassKernel& pass = **std::ranges::find_if(
+      kernel_table<PassKernel>(),
+      [&](const PassKernel* k) { return k->textbook && k->transform == transform; });
   std::copy_n(pass.matrix, pass.inputs * pass.outputs, destination);
 }
 
