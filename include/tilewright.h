@@ -146,7 +146,7 @@ typedef struct tw_operator tw_operator;
 TW_API void tw_operator_destroy(tw_operator* op);
 
 typedef int32_t tw_weight_order;
-enum { TW_OHWI = 0, TW_OIHW = 1 };
+enum { TW_OHWI = 0, TW_OIHW = 1, TW_IOHW = 2 };
 
 /* [N, H, W, input_channels] -> [N, H', W', output_channels]:
  * clamp(convolution + bias + residual), with zero padding. A 1-D convolution has height 1.
@@ -163,7 +163,7 @@ typedef struct tw_conv2d_desc {
   size_t input_channels;
   size_t output_channels;
   size_t groups;       /* divides both channel counts; input_channels makes it depthwise */
-  const void* weights; /* dense, in weight_order, where I is input_channels / groups */
+  const void* weights; /* dense, TW_OHWI or TW_OIHW, where I is input_channels / groups */
   tw_weight_order weight_order;
   const void* bias; /* one for each output channel, or NULL */
   tw_clamp clamp;
@@ -178,6 +178,36 @@ typedef struct tw_conv2d_desc {
 /* clang-format on */
 
 TW_API tw_status tw_conv2d_create(const tw_conv2d_desc* desc, tw_operator** op);
+
+/* Transposed convolution of floats, with convolution's error bounds. Each input pixel adds its
+ * product with the kernel to the output, `stride` further on than its neighbour's. An output length
+ * is (length - 1) * stride + dilation * (kernel - 1) + 1 + output_padding - both paddings, so
+ * padding crops. With same_padding it is length * stride, or the length with no padding if that is
+ * less. */
+typedef struct tw_conv_transpose2d_desc {
+  size_t size;
+  tw_window window;
+  size_t output_padding[2]; /* added at the bottom and the right */
+  size_t input_channels;
+  size_t output_channels;
+  size_t groups;
+  /* Dense. TW_OHWI has I = input_channels / groups, as in LiteRT. TW_IOHW has O = output_channels /
+   * groups, as in ONNX and PyTorch. */
+  const void* weights;
+  tw_weight_order weight_order;
+  tw_type weight_type; /* TW_F32 or TW_F16; each plan's input may be either */
+  const float* bias;   /* one for each output channel, or NULL */
+  tw_clamp clamp;
+  tw_window_flags window_flags;
+} tw_conv_transpose2d_desc;
+
+/* clang-format off */
+#define TW_CONV_TRANSPOSE2D_DESC_INIT \
+  {sizeof(tw_conv_transpose2d_desc), TW_WINDOW_INIT, {0, 0}, 0, 0, 1, NULL, TW_OHWI, TW_F32, NULL, \
+   TW_CLAMP_INIT, 0}
+/* clang-format on */
+
+TW_API tw_status tw_conv_transpose2d_create(const tw_conv_transpose2d_desc* desc, tw_operator** op);
 
 /* [..., input_channels] -> [..., output_channels]: clamp(x * weights^T + bias + residual).
  * The leading dimensions must be evenly spaced, as the rows of one matrix are. */
@@ -257,7 +287,7 @@ typedef struct tw_max_pool2d_desc {
   tw_window_flags window_flags;
 } tw_max_pool2d_desc;
 
-/* The mean of each window, without dilation. Padding is real zero. */
+/* The mean of each window. Padding is real zero. */
 typedef struct tw_average_pool2d_desc {
   size_t size;
   tw_pooling pooling;
@@ -365,6 +395,104 @@ typedef struct tw_elementwise_desc {
 /* clang-format on */
 
 TW_API tw_status tw_elementwise_create(const tw_elementwise_desc* desc, tw_operator** op);
+
+/* ---- Softmax and norms ----
+ * They take TW_F32 or TW_F16, with f32 arithmetic. The output may be the input, if their layouts
+ * are equal. Variances are taken about the mean, so a large offset costs no accuracy. */
+
+/* exp(x) / (the sum of exp(x) along an axis), with no overflow. A line that holds NaN or +inf, or
+ * nothing but -inf, gives NaN. */
+typedef struct tw_softmax_desc {
+  size_t size;
+  int32_t axis; /* negative axes count from the end */
+  bool log;     /* gives the logarithm instead */
+} tw_softmax_desc;
+
+/* (x - mean) / sqrt(variance + epsilon) * scale + bias, with the moments of the last axes. */
+typedef struct tw_layer_norm_desc {
+  size_t size;
+  size_t axis_count;         /* at least 1 */
+  const float *scale, *bias; /* `count` floats each; either may be NULL */
+  size_t count;              /* the elements in those axes; read only with a scale or a bias */
+  float epsilon;
+  bool rms; /* takes the mean to be 0, which makes it an RMS norm */
+} tw_layer_norm_desc;
+
+/* The same with the moments of each image's groups of adjacent channels. The first axis counts
+ * images, and the rank is at least 2. Instance norm has a group for each channel. */
+typedef struct tw_group_norm_desc {
+  size_t size;
+  size_t channels;
+  size_t groups;             /* divides the channels */
+  const float *scale, *bias; /* one for each channel; either may be NULL */
+  float epsilon;
+  bool channels_first; /* whether they are the second axis, and not the last */
+} tw_group_norm_desc;
+
+/* clang-format off */
+#define TW_SOFTMAX_DESC_INIT {sizeof(tw_softmax_desc), -1, false}
+#define TW_LAYER_NORM_DESC_INIT {sizeof(tw_layer_norm_desc), 1, NULL, NULL, 0, 1e-5f, false}
+#define TW_GROUP_NORM_DESC_INIT {sizeof(tw_group_norm_desc), 0, 1, NULL, NULL, 1e-5f, false}
+/* clang-format on */
+
+TW_API tw_status tw_softmax_create(const tw_softmax_desc* desc, tw_operator** op);
+TW_API tw_status tw_layer_norm_create(const tw_layer_norm_desc* desc, tw_operator** op);
+TW_API tw_status tw_group_norm_create(const tw_group_norm_desc* desc, tw_operator** op);
+
+/* ---- Resizing and padding ---- */
+
+typedef int32_t tw_interpolation;
+enum { TW_NEAREST = 0, TW_BILINEAR = 1 };
+
+/* Where output x lies in the input, as in ONNX. Positions past an edge take the value at the edge.
+ */
+typedef int32_t tw_coordinates;
+enum {
+  TW_HALF_PIXEL = 0,           /* (x + 1/2) / scale - 1/2 */
+  TW_HALF_PIXEL_SYMMETRIC = 1, /* the same, but centred if the output's length was rounded down */
+  TW_PYTORCH_HALF_PIXEL = 2,   /* as TW_HALF_PIXEL, but 0 in an output of length 1 */
+  TW_ALIGN_CORNERS = 3,        /* x * (input's length - 1) / (output's length - 1) */
+  TW_ASYMMETRIC = 4            /* x / scale */
+};
+
+/* How TW_NEAREST takes a position to a pixel. */
+typedef int32_t tw_rounding;
+enum { TW_ROUND_PREFER_FLOOR = 0, TW_ROUND_PREFER_CEIL = 1, TW_FLOOR = 2, TW_CEIL = 3 };
+
+/* Resizes NHWC images, without antialiasing. TW_NEAREST takes any type, and TW_BILINEAR floats. */
+typedef struct tw_resize_desc {
+  size_t size;
+  tw_interpolation interpolation;
+  tw_coordinates coordinates;
+  tw_rounding rounding;
+  float scales[2]; /* an output length is floor(length * scale) */
+  size_t sizes[2]; /* one that is not 0 is the output's length, and its scale is ignored */
+} tw_resize_desc;
+
+typedef int32_t tw_pad_mode;
+enum {
+  TW_PAD_CONSTANT = 0,
+  TW_PAD_REFLECT = 1, /* about the edge's element, and again as often as it takes */
+  TW_PAD_EDGE = 2
+};
+
+/* Pads a tensor of any type. A negative amount crops, before anything is added. */
+typedef struct tw_pad_desc {
+  size_t size;
+  size_t rank;
+  int64_t before[TW_MAX_RANK], after[TW_MAX_RANK];
+  tw_pad_mode mode;
+  double value; /* for TW_PAD_CONSTANT; an integer type must hold it exactly */
+} tw_pad_desc;
+
+/* clang-format off */
+#define TW_RESIZE_DESC_INIT \
+  {sizeof(tw_resize_desc), TW_NEAREST, TW_HALF_PIXEL, TW_ROUND_PREFER_FLOOR, {1, 1}, {0, 0}}
+#define TW_PAD_DESC_INIT {sizeof(tw_pad_desc), 0, {0}, {0}, TW_PAD_CONSTANT, 0}
+/* clang-format on */
+
+TW_API tw_status tw_resize_create(const tw_resize_desc* desc, tw_operator** op);
+TW_API tw_status tw_pad_create(const tw_pad_desc* desc, tw_operator** op);
 
 /* ---- Operators that only move elements ----
  * They take any type, keep it, and never look at the bits. */

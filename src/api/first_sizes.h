@@ -23,12 +23,18 @@ inline constexpr size_t kFirstSize = Struct::kMissingFirstSize;
 // NOLINTEND(bugprone-macro-parentheses)
 
 TW_FIRST_ENDED_WITH(tw_conv2d_desc, arithmetic);
+TW_FIRST_ENDED_WITH(tw_conv_transpose2d_desc, window_flags);
 TW_FIRST_ENDED_WITH(tw_fully_connected_desc, arithmetic);
 TW_FIRST_ENDED_WITH(tw_matmul_desc, clamp);
 TW_FIRST_ENDED_WITH(tw_max_pool2d_desc, index_type);
 TW_FIRST_ENDED_WITH(tw_average_pool2d_desc, count_padding);
 TW_FIRST_ENDED_WITH(tw_reduce_desc, output_quantization);
 TW_FIRST_ENDED_WITH(tw_elementwise_desc, output_type);
+TW_FIRST_ENDED_WITH(tw_softmax_desc, log);
+TW_FIRST_ENDED_WITH(tw_layer_norm_desc, rms);
+TW_FIRST_ENDED_WITH(tw_group_norm_desc, channels_first);
+TW_FIRST_ENDED_WITH(tw_resize_desc, sizes);
+TW_FIRST_ENDED_WITH(tw_pad_desc, value);
 TW_FIRST_ENDED_WITH(tw_transpose_desc, rank);
 TW_FIRST_ENDED_WITH(tw_depth_to_space_desc, output_layout);
 TW_FIRST_ENDED_WITH(tw_pack_desc, row_alignment);

@@ -69,7 +69,7 @@ class Lowering {
       lower_elementwise(node, *elementwise);
     } else if (const auto* reduce = operator_of<Reduce>(node)) {
       lower_reduce(node, *reduce);
-    } else if (!lower_on_planes(node, apply)) {
+    } else if (!lower_reordered(node, apply) && !lower_on_planes(node, apply)) {
       Part part = {.op = apply.op, .options = apply.options, .inputs = {}, .outputs = {}};
       for (const tw_value input : node.inputs) {
         const View& view = views_[input];
@@ -187,6 +187,19 @@ class Lowering {
          .inputs = {input.permuted(order)},
          .outputs = {
              place(node.outputs[0], output_order).reshaped(dims_of(kept))->permuted(order)}});
+  }
+
+  bool lower_reordered(const Node& node, const Apply& apply) {
+    View input = views_[node.inputs[0]];
+    const AxisOrder order = input.memory_order();
+    const std::shared_ptr<const Operator> op = apply.op->reordered(order);
+    if (!op) return false;
+    if (!op->reads(input.permuted(order).layout)) input = copied(input, order);
+    add({.op = op,
+         .options = apply.options,
+         .inputs = {input.permuted(order)},
+         .outputs = {place(node.outputs[0], order).permuted(order)}});
+    return true;
   }
 
   // Runs a pool on the planes of a planar image, as if each were an image of one channel.

@@ -10,12 +10,18 @@
 namespace tw {
 
 std::shared_ptr<Operator> create(const tw_conv2d_desc& desc);
+std::shared_ptr<Operator> create(const tw_conv_transpose2d_desc& desc);
 std::shared_ptr<Operator> create(const tw_fully_connected_desc& desc);
 std::shared_ptr<Operator> create(const tw_matmul_desc& desc);
 std::shared_ptr<Operator> create(const tw_max_pool2d_desc& desc);
 std::shared_ptr<Operator> create(const tw_average_pool2d_desc& desc);
 std::shared_ptr<Operator> create(const tw_reduce_desc& desc);
 std::shared_ptr<Operator> create(const tw_elementwise_desc& desc);
+std::shared_ptr<Operator> create(const tw_softmax_desc& desc);
+std::shared_ptr<Operator> create(const tw_layer_norm_desc& desc);
+std::shared_ptr<Operator> create(const tw_group_norm_desc& desc);
+std::shared_ptr<Operator> create(const tw_resize_desc& desc);
+std::shared_ptr<Operator> create(const tw_pad_desc& desc);
 std::shared_ptr<Operator> create(const tw_transpose_desc& desc);
 std::shared_ptr<Operator> create(const tw_depth_to_space_desc& desc);
 std::shared_ptr<Operator> create(const tw_pack_desc& desc);

@@ -49,9 +49,15 @@ class Operator {
   virtual size_t output_count() const { return 1; }
   virtual bool takes_residual() const { return false; }
   virtual Fusion fusion() const { return Fusion::none; }
-  // Whether a planar image of this many channels is better taken as that many images of one channel,
-  // than moved to NHWC.
+  // Whether a planar image of this many channels is better taken as that many images of one
+  // channel, than moved to NHWC.
   virtual bool runs_on_planes(size_t /*channels*/) const { return false; }
+  // For an operator whose one output has its input's rank: the same operator for tensors whose axis
+  // i is this one's order[i]. With that, a graph runs it on an input as it lies. Null if there is
+  // none.
+  virtual std::shared_ptr<const Operator> reordered(std::span<const size_t> /*order*/) const {
+    return nullptr;
+  }
   // Whether it reads an input with these strides where it is. All take those that the API allows.
   virtual bool reads(const tw_layout& input) const;
 
