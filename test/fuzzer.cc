@@ -33,7 +33,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       "LargePool.LargeWindows", "Reduce.RandomShapes", "Reduce.EmptyAxes", "Transpose.Random",
       "F16Conv.Depthwise", "QuantizedConv.Depthwise", "DepthToSpace.Random",
       "LargePacking.LargeMatrices", "Winograd.StagesMakeAConvolution",
-      "Elementwise.RandomShapes", "Wild.Elementwise", "Wild.Graphs", "RandomGraphs.SmallImages",
+      "Elementwise.RandomShapes", "Wild.Elementwise", "Wild.Graphs", "Wild.TransposedConvolution", "ConvTranspose.Random",
+      "RandomGraphs.SmallImages",
       "RandomGraphs.LargerImages"};
   // clang-format on
   if (size == 0) return 0;

@@ -74,6 +74,42 @@ void construct(Class* self, Desc desc, const Array& weights, nb::handle bias_obj
   new (self) Class(desc);
 }
 
+void bind_conv_transpose(nb::module_& module) {
+  using ConvTranspose2d = Typed<tw_conv_transpose2d_create>;
+  nb::class_<ConvTranspose2d, Operator>(
+      module, "ConvTranspose2d",
+      "Transposed convolution of NHWC images. PyTorch's weights have weight_order='iohw'.")
+      .def(
+          "__init__",
+          [](ConvTranspose2d* self, nb::handle weights_object, nb::handle bias_object,
+             const Sizes& stride, const Padding& padding, const Sizes& output_padding,
+             const Sizes& dilation, int64_t groups, const Bounds& clamp,
+             const std::string& algorithm, const std::string& weight_order) {
+            const bool ohwi = to_choice(weight_order, {"ohwi", "iohw"}, "weight_order") == 0;
+            const Array weights =
+                read_weights(weights_object, 4, ohwi ? "[O, KH, KW, I]" : "[I, O, KH, KW]");
+            const int64_t* dims = weights.array.shape_ptr();
+            tw_conv_transpose2d_desc desc = TW_CONV_TRANSPOSE2D_DESC_INIT;
+            desc.window = to_window(std::vector{dims[ohwi ? 1 : 2], dims[ohwi ? 2 : 3]}, stride,
+                                    padding, dilation);
+            read_sizes(output_padding, desc.output_padding, "output_padding");
+            desc.groups = to_size(groups, "groups");
+            const size_t all_groups = dims[ohwi ? 3 : 1] * std::min<size_t>(desc.groups, dims[0]);
+            desc.input_channels = ohwi ? all_groups : dims[0];
+            desc.output_channels = ohwi ? dims[0] : all_groups;
+            const Array bias = read_bias(bias_object, desc.output_channels);
+            desc.weights = weights.array.data(), desc.weight_type = weights.layout.type;
+            desc.weight_order = ohwi ? TW_OHWI : TW_IOHW;
+            desc.bias = static_cast<const float*>(data_of(bias));
+            desc.clamp = to_clamp(clamp);
+            new (self) ConvTranspose2d(desc);
+            self->algorithm = algorithm;
+          },
+          "weights_ohwi"_a, "bias"_a = nb::none(), nb::kw_only(), "stride"_a = 1, "padding"_a = 0,
+          "output_padding"_a = 0, "dilation"_a = 1, "groups"_a = 1, "clamp"_a = nb::none(),
+          "algorithm"_a = "auto", "weight_order"_a = "ohwi");
+}
+
 void bind_matmul(nb::module_& module) {
   using MatMul = Typed<tw_matmul_create>;
   nb::class_<MatMul, Operator>(
@@ -134,6 +170,8 @@ void bind_filters(nb::module_& module) {
           "weight_order"_a = "ohwi", "warm_weights"_a = false, "max_weight_bytes"_a = nb::none(),
           "input_quant"_a = nb::none(), "weight_scales"_a = nb::none(), "weight_zero_point"_a = 0,
           "output_quant"_a = nb::none());
+
+  bind_conv_transpose(module);
 
   using FullyConnected = Typed<tw_fully_connected_create>;
   nb::class_<FullyConnected, Operator>(module, "FullyConnected",

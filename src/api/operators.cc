@@ -25,6 +25,10 @@ tw_status tw_conv2d_create(const tw_conv2d_desc* desc, tw_operator** op) {
   return create_from(desc, op);
 }
 
+tw_status tw_conv_transpose2d_create(const tw_conv_transpose2d_desc* desc, tw_operator** op) {
+  return create_from(desc, op);
+}
+
 tw_status tw_fully_connected_create(const tw_fully_connected_desc* desc, tw_operator** op) {
   return create_from(desc, op);
 }

@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "src/graph/program.h"
+#include "src/graph/dataflow.h"
 #include "src/operators/tensor.h"
 
 namespace tw {
@@ -45,13 +45,19 @@ bool suits(const Operator& op, const View& view, tw_type type) {
 class EpilogueFolder {
  public:
   EpilogueFolder(const Program& program, Part& head, Part& follower, size_t input)
-      : program_(program), head_(head), follower_(follower), x_(Term::input(input)), open_(head.op->fusion() == Fusion::all) {}
+      : program_(program),
+        head_(head),
+        follower_(follower),
+        x_(Term::input(input)),
+        open_(head.op->fusion() == Fusion::all) {}
 
   // Leaves a lone cast if the whole expression has moved.
   void run() {
     Expression& expression = follower_.expression;
     while (uses(expression, x_) == 1) {
-      const auto user = std::ranges::find_if(expression, [&](const Instruction& each) { return std::ranges::count(each.terms, x_) != 0; });
+      const auto user = std::ranges::find_if(expression, [&](const Instruction& each) {
+        return std::ranges::count(each.terms, x_) != 0;
+      });
       if (!fold(*user)) break;
       const Term result = Term::result(user - expression.begin());
       *user = {.function = TW_CAST, .terms = {x_}};
@@ -79,12 +85,14 @@ class EpilogueFolder {
     } else if (instruction.function != TW_ADD && instruction.function != TW_MULTIPLY) {
       return false;
     }
-    epilogue.append(instruction.function == TW_MULTIPLY ? ChannelEpilogue{.scales = padded(values)} : ChannelEpilogue{.bias = padded(values)});
+    epilogue.append(instruction.function == TW_MULTIPLY ? ChannelEpilogue{.scales = padded(values)}
+                                                        : ChannelEpilogue{.bias = padded(values)});
     return true;
   }
 
   bool fold_residual(const Term& term) {
-    if (term.kind != Term::Kind::input || !suits(*head_.op, follower_.inputs[term.index], head_.outputs[kOutput].layout.type))
+    if (term.kind != Term::Kind::input || !head_.op->takes_residual() ||
+        !suits(*head_.op, follower_.inputs[term.index], head_.outputs[kOutput].layout.type))
       return false;
     head_.inputs.resize(kResidual + 1);
     head_.inputs[kResidual] = follower_.inputs[term.index];
@@ -95,14 +103,17 @@ class EpilogueFolder {
   // A finite constant for each channel, or nothing if the term is not that.
   std::vector<float> channel_values(const Term& term) const {
     std::vector<float> values;
-    if (term.kind == Term::Kind::number) values.assign(Extents::of(head_.outputs[kOutput].layout).channels, term.value);
+    if (term.kind == Term::Kind::number)
+      values.assign(Extents::of(head_.outputs[kOutput].layout).channels, term.value);
     if (term.kind == Term::Kind::input) {
       const View& view = follower_.inputs[term.index];
       bool by_channel = program_.buffers[view.buffer].constant != nullptr;
-      for (size_t i = 0; i + 1 < view.layout.rank; ++i) by_channel = by_channel && (view.layout.dims[i] == 1 || view.layout.strides[i] == 0);
+      for (size_t i = 0; i + 1 < view.layout.rank; ++i)
+        by_channel = by_channel && (view.layout.dims[i] == 1 || view.layout.strides[i] == 0);
       if (by_channel) values = constant_values(program_, view);
     }
-    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) values.clear();
+    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); }))
+      values.clear();
     return values;
   }
 
@@ -114,11 +125,11 @@ class EpilogueFolder {
 
 class Fuser {
  public:
-  explicit Fuser(Program& program) : program_(program), operations_(program.operations), uses_(program.buffers.size()) {}
+  explicit Fuser(Program& program)
+      : program_(program), operations_(program.operations), flow_(program) {}
 
   void run() {
-    drop_dead_operations();
-    for (size_t i = 0; i < operations_.size(); ++i) enter(i, 1);
+    for (size_t i = 0; i < operations_.size(); ++i) fold_upsampling(i);
     for (size_t i = 0; i < operations_.size(); ++i) {
       while (operations_[i].is_expression() && inline_an_input(i)) {
       }
@@ -132,68 +143,39 @@ class Fuser {
       Part& last = operations_[i].parts.back();
       if (!last.op) merge_instructions(last.expression), drop_unused_inputs(last);
     }
-    std::erase_if(operations_, [](const Operation& operation) { return operation.parts.empty(); });
+    drop_empty_operations(program_);
   }
 
  private:
-  struct Uses {
-    int readers = 0, writers = 0;
-    size_t writer = 0;
-  };
-
-  void drop_dead_operations() {
-    std::vector<bool> needed(program_.buffers.size());
-    for (size_t i = operations_.size(); i-- > 0;) {
-      const bool live = std::ranges::any_of(operations_[i].outputs(), [&](const View& view) {
-        return needed[view.buffer] || !program_.buffers[view.buffer].in_arena();
-      });
-      if (!live) operations_[i].parts.clear();
-      for (const View& input : operations_[i].inputs()) needed[input.buffer] = true;
-    }
-    std::erase_if(operations_, [](const Operation& operation) { return operation.parts.empty(); });
-  }
-
-  // Counts an operation's uses of buffers, or with -1 takes them back.
-  void enter(size_t index, int count) {
-    for (const View& input : operations_[index].inputs()) uses_[input.buffer].readers += count;
-    for (const View& output : operations_[index].outputs()) {
-      uses_[output.buffer].writers += count;
-      if (count > 0) uses_[output.buffer].writer = index;
-    }
-  }
-
-  void replace(size_t index, Operation operation) {
-    enter(index, -1);
-    operations_[index] = std::move(operation);
-    if (!operations_[index].parts.empty()) enter(index, 1);
-  }
-
-  // The operation that writes this view's buffer for its one reader alone.
-  std::optional<size_t> private_source(const View& view) const {
-    const Uses& uses = uses_[view.buffer];
-    const bool alone = program_.buffers[view.buffer].in_arena() && uses.readers == 1 && uses.writers == 1;
-    return alone ? std::optional(uses.writer) : std::nullopt;
-  }
-
-  // The earlier of two operations is left empty.
-  void merge(size_t earlier, size_t later, std::vector<Part> parts) {
-    std::string name = operations_[earlier].name;
-    if (operations_[later].name != name) name += " + " + operations_[later].name;
-    replace(earlier, {});
-    replace(later, {std::move(name), std::move(parts)});
+  // A convolution may take over the nearest upsampling before it.
+  void fold_upsampling(size_t index) {
+    Part reader = operations_[index].parts[0];
+    const std::optional<size_t> source =
+        reader.op ? flow_.private_source(reader.inputs[kInput]) : std::nullopt;
+    if (!source || reader.options.algorithm != "auto") return;
+    const Part& writer = operations_[*source].parts[0];
+    if (!writer.op || writer.outputs[kOutput] != reader.inputs[kInput]) return;
+    const tw_layout& small = writer.inputs[kInput].layout;
+    const auto factors = writer.op->upsampling(small);
+    if (!factors || !(reader.op = reader.op->after_upsampling(*factors, small)) ||
+        !reader.op->reads(small))
+      return;
+    reader.inputs = writer.inputs;
+    flow_.merge(*source, index, {std::move(reader)});
   }
 
   bool inline_an_input(size_t index) {
     const Part& reader = operations_[index].parts[0];
     for (size_t input = 0; input < reader.inputs.size(); ++input) {
-      const std::optional<size_t> source = private_source(reader.inputs[input]);
+      const std::optional<size_t> source = flow_.private_source(reader.inputs[input]);
       if (!source || !operations_[*source].is_expression()) continue;
       const Part& writer = operations_[*source].parts[0];
       // An operator takes at most three inputs of the chain that this may join.
       const bool fits = writer.expression.size() + reader.expression.size() <= kMaxInstructions &&
                         writer.inputs.size() + reader.inputs.size() + kResidual <= kMaxInputs;
       const bool keeps_f32 = writer.outputs[kOutput].layout.type == TW_F32 || !writer.rounds;
-      std::optional<Part> both = fits && keeps_f32 ? conformed(reader, input, writer.outputs[kOutput]) : std::nullopt;
+      std::optional<Part> both =
+          fits && keeps_f32 ? conformed(reader, input, writer.outputs[kOutput]) : std::nullopt;
       if (!both) continue;
 
       Expression first = writer.expression;
@@ -202,11 +184,12 @@ class Fuser {
         if (term == Term::input(input)) term = Term::result(first.size() - 1);
       });
       for_each_term(first, [&](Term& term) {
-        if (term.kind == Term::Kind::input) term.index = index_in(both->inputs, writer.inputs[term.index]);
+        if (term.kind == Term::Kind::input)
+          term.index = index_in(both->inputs, writer.inputs[term.index]);
       });
       both->expression.insert(both->expression.begin(), first.begin(), first.end());
       drop_unused_inputs(*both);
-      merge(*source, index, {std::move(*both)});
+      flow_.merge(*source, index, {std::move(*both)});
       return true;
     }
     return false;
@@ -218,11 +201,14 @@ class Fuser {
     size_t source = 0, input = 0;
     const Part& reader = operations_[index].parts[0];
     for (size_t i = 0; i < reader.inputs.size(); ++i) {
-      const std::optional<size_t> candidate = private_source(reader.inputs[i]);
-      if (!candidate || (follower && *candidate < source) || operations_[*candidate].parts.size() != 1) continue;
+      const std::optional<size_t> candidate = flow_.private_source(reader.inputs[i]);
+      if (!candidate || (follower && *candidate < source) ||
+          operations_[*candidate].parts.size() != 1)
+        continue;
       const Part& head = operations_[*candidate].parts[0];
-      if (!head.op || head.op->fusion() == Fusion::none || !is_float(type_of(head.outputs[kOutput].layout.type)) ||
-          head.inputs.size() > kResidual || clamps(head.options.fused.clamp))
+      if (!head.op || head.op->fusion() == Fusion::none ||
+          !is_float(type_of(head.outputs[kOutput].layout.type)) || head.inputs.size() > kResidual ||
+          clamps(head.options.fused.clamp))
         continue;
       std::optional<Part> part = conformed(reader, i, head.outputs[kOutput]);
       if (part && suits(*head.op, part->outputs[kOutput], head.outputs[kOutput].layout.type))
@@ -235,17 +221,21 @@ class Fuser {
     follower->inputs[input] = head.outputs[kOutput] = follower->outputs[kOutput];
     drop_unused_inputs(*follower);
     std::vector<Part> parts = {std::move(head)};
-    if (follower->expression.size() > 1 || follower->expression[0].function != TW_CAST) parts.push_back(std::move(*follower));
-    merge(source, index, std::move(parts));
+    if (follower->expression.size() > 1 || follower->expression[0].function != TW_CAST)
+      parts.push_back(std::move(*follower));
+    flow_.merge(source, index, std::move(parts));
   }
 
   Program& program_;
   std::vector<Operation>& operations_;
-  std::vector<Uses> uses_;  // of each buffer
+  Dataflow flow_;
 };
 
 }  // namespace
 
-void fuse(Program& program) { Fuser(program).run(); }
+void fuse(Program& program) {
+  drop_dead_operations(program);
+  Fuser(program).run();
+}
 
 }  // namespace tw

@@ -2,28 +2,9 @@
 
 #include "src/graph/program.h"
 #include "src/graph/shapes.h"
-#include "src/operators/elementwise/elementwise.h"
 
 namespace tw {
 namespace {
-
-// Plans take a broadcast dimension as one of length 1.
-tw_layout without_repeats(const View& view) {
-  tw_layout layout = view.layout;
-  for (size_t i = 0; i < layout.rank; ++i) layout.dims[i] = layout.strides[i] == 0 ? 1 : layout.dims[i];
-  return layout;
-}
-
-// The stages of one part, whose sources count that part's own inputs.
-std::vector<Stage> stages_of(const Part& part, bool chained) {
-  Tensors tensors;
-  for (const View& input : part.inputs) tensors.inputs.push_back(part.op ? input.layout : without_repeats(input));
-  for (const View& output : part.outputs) tensors.outputs.push_back(output.layout);
-  if (part.op) return part.op->stages(tensors, part.options);
-  return {{.tensors = chained ? tensors : coalesce(tensors),
-           .sources = row_major_order(part.inputs.size()),
-           .plan = [&part](const Tensors& chosen) { return plan_expression(chosen, part.expression); }}};
-}
 
 void add_operation(const Program& program, const Operation& operation, Schedule& schedule) {
   const auto address_of = [&](const View& view) {
@@ -41,7 +22,8 @@ void add_operation(const Program& program, const Operation& operation, Schedule&
       if (sources.back() != Stage::kPrevious) inputs.push_back(address_of(input));
     }
     for (Stage& stage : stages_of(part, operation.parts.size() > 1)) {
-      for (size_t& source : stage.sources) source = source != Stage::kPrevious ? sources[source] : source;
+      for (size_t& source : stage.sources)
+        source = source != Stage::kPrevious ? sources[source] : source;
       stage.in_place = operation.is_previous(index, part.outputs[kOutput]);
       stages.push_back(std::move(stage));
     }
@@ -52,11 +34,14 @@ void add_operation(const Program& program, const Operation& operation, Schedule&
 
 }  // namespace
 
-GraphPlan::GraphPlan(const Graph& graph, std::span<const tw_layout> inputs, size_t max_threads) : schedule_(max_threads, 0) {
+GraphPlan::GraphPlan(const Graph& graph, std::span<const tw_layout> inputs, size_t max_threads)
+    : schedule_(max_threads, 0) {
   const std::vector<tw_layout> shapes = infer_shapes(graph, inputs);
   for (const tw_value output : graph.outputs()) outputs_.push_back(shapes[output]);
   Program program = lower(graph, inputs, shapes);
   fuse(program);
+  // The plans that were tried hold transformed weights, which the real ones then share.
+  const auto tried = chain_layers(program);
   schedule_ = Schedule(max_threads, place_buffers(program));
 
   for (const Operation& operation : program.operations) {

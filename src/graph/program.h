@@ -36,7 +36,9 @@ struct Part {
 // Parts that run as one chain. Each may read the output of the one before it.
 struct Operation {
   bool is_expression() const { return parts.size() == 1 && !parts[0].op; }
-  bool is_previous(size_t part, const View& input) const { return part != 0 && input == parts[part - 1].outputs[kOutput]; }
+  bool is_previous(size_t part, const View& input) const {
+    return part != 0 && input == parts[part - 1].outputs[kOutput];
+  }
   // What it reads from other operations, in order.
   std::vector<View> inputs() const;
   const std::vector<View>& outputs() const { return parts.back().outputs; }
@@ -50,6 +52,9 @@ struct Program {
   std::vector<Operation> operations;
 };
 
+// The stages of one part, whose sources count that part's own inputs. The part must outlive them.
+std::vector<Stage> stages_of(const Part& part, bool chained);
+
 // Appends the view unless it is there, and returns its place.
 size_t index_in(std::vector<View>& views, const View& view);
 
@@ -59,10 +64,15 @@ std::vector<float> constant_values(const Program& program, const View& view);
 // The passes, in the order in which they run.
 
 // Gives each value a view, and copies one only where a node cannot take it as it lies.
-Program lower(const Graph& graph, std::span<const tw_layout> inputs, const std::vector<tw_layout>& shapes);
+Program lower(const Graph& graph, std::span<const tw_layout> inputs,
+              const std::vector<tw_layout>& shapes);
 
 // Joins elementwise operations into expressions, and those into the operators before them.
 void fuse(Program& program);
+
+// Joins layers into chains, where the tensor between them would not stay in cache. Returns the
+// plans that it made to decide.
+std::vector<std::unique_ptr<Plan>> chain_layers(Program& program);
 
 // Gives the buffers between operations their places in an arena, and returns its size.
 size_t place_buffers(Program& program);

@@ -65,4 +65,10 @@ void Narrower::operator()(NarrowArgs args) const {
   kernel_.run(args);
 }
 
+std::vector<float> widened_f16(const void* values, size_t count) {
+  std::vector<float> floats(count + kMaxLanes);
+  Widener(Type::f16, Type::f32)({.src = values, .dst = floats.data(), .count = count});
+  return floats;
+}
+
 }  // namespace tw

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <vector>
 
 #include "src/operators/types.h"
 #include "tilewright.h"
@@ -34,6 +35,9 @@ class Widener {
  private:
   const WidenKernel& kernel_;
 };
+
+// Dense f16 values as floats, which may be read a vector past their end.
+std::vector<float> widened_f16(const void* values, size_t count);
 
 class Narrower {
  public:

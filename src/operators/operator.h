@@ -1,9 +1,11 @@
 // What every operator provides: its shapes, and plans for them.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -56,6 +58,16 @@ class Operator {
   // i is this one's order[i]. With that, a graph runs it on an input as it lies. Null if there is
   // none.
   virtual std::shared_ptr<const Operator> reordered(std::span<const size_t> /*order*/) const {
+    return nullptr;
+  }
+  // The factors by which it repeats each pixel of this input down and across, if that is all it
+  // does.
+  virtual std::optional<std::array<size_t, 2>> upsampling(const tw_layout& /*input*/) const {
+    return std::nullopt;
+  }
+  // One operator that upsamples this input so and then does what this one does, if that is faster.
+  virtual std::shared_ptr<const Operator> after_upsampling(std::array<size_t, 2> /*factors*/,
+                                                           const tw_layout& /*input*/) const {
     return nullptr;
   }
   // Whether it reads an input with these strides where it is. All take those that the API allows.

@@ -22,7 +22,9 @@ inline constexpr size_t kOutput = 0, kIndices = 1, kMaxOutputs = 2;
 struct Tensors {
   const tw_layout& input() const { return inputs[kInput]; }
   const tw_layout& output() const { return outputs[kOutput]; }
-  bool has(size_t index) const { return index < inputs.size() && inputs[index].type != TW_TYPE_NONE; }
+  bool has(size_t index) const {
+    return index < inputs.size() && inputs[index].type != TW_TYPE_NONE;
+  }
 
   std::vector<tw_layout> inputs, outputs;
 };
@@ -78,7 +80,9 @@ class Plan {
   Extents extents, grain;
   // Whether regions are boxes of the output, so that the plan can be chained.
   bool computes_boxes = true;
-  // The windows that give the rows and columns of the first input that a box needs.
+  // Whether a box needs just the pixels of the first input that are under these windows, so that a
+  // chain can give it those alone.
+  bool reads_windows = false;
   Axis down, across;
   bool prepares = false, finishes = false;
   Cost cost;

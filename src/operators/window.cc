@@ -21,8 +21,19 @@ Range Axis::interior() const {
   return extent() > input ? Range{0, 0} : inside(start(0), stride, output, input - extent() + 1);
 }
 
+double Axis::live_share(size_t together) const {
+  double live = 0;
+  for (size_t tap = 0; tap < kernel; ++tap) {
+    const Range outputs =
+        inside(start(0) + static_cast<ptrdiff_t>(tap * dilation), stride, output, input);
+    if (!outputs.empty()) live += std::min(outputs.size() + together - 1, output);
+  }
+  return live / kernel / output;
+}
+
 void check_window(const Window& window) {
-  if ((window.flags & ~tw_window_flags{TW_LARGER_HALF_FIRST | TW_ROUND_TOWARDS_ZERO | TW_COUNT_OVERHANG}) != 0)
+  if ((window.flags &
+       ~tw_window_flags{TW_LARGER_HALF_FIRST | TW_ROUND_TOWARDS_ZERO | TW_COUNT_OVERHANG}) != 0)
     invalid("window_flags is %#zx, which has unknown bits", window.flags);
   check_each(window.kernel, "kernel", 1);
   check_each(window.stride, "stride", 1);
@@ -49,7 +60,8 @@ Axis slide(const Window& window, size_t dimension, size_t length, bool ceil_mode
     axis.end_padding = total - axis.padding;
   }
   const size_t padded = length + axis.padding + axis.end_padding;
-  if ((window.flags & TW_ROUND_TOWARDS_ZERO) != 0 && padded < axis.extent() && axis.extent() - padded < 2 * axis.stride) {
+  if ((window.flags & TW_ROUND_TOWARDS_ZERO) != 0 && padded < axis.extent() &&
+      axis.extent() - padded < 2 * axis.stride) {
     const size_t overhang = axis.extent() - padded;
     axis.output = overhang < axis.stride ? 1 : 0;
     if ((window.flags & TW_COUNT_OVERHANG) != 0 && !ceil_mode) axis.end_padding += overhang;

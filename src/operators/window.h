@@ -37,6 +37,8 @@ struct Axis {
   Range taps(size_t out) const { return inside(start(out), dilation, kernel, input); }
   // The outputs that have no tap in the padding.
   Range interior() const;
+  // The share of taps that are not in the padding for at least one of `together` adjacent outputs.
+  double live_share(size_t together = 1) const;
 };
 
 // The product of two of these is within kMaxBytes.
@@ -62,7 +64,9 @@ struct ImageStrides {
 
   // Sees a tensor of any rank as region.h does. Its images must be evenly spaced.
   static ImageStrides of(const tw_layout& layout) {
-    const auto from_end = [&](size_t i) { return i < layout.rank ? layout.strides[layout.rank - 1 - i] : 0; };
+    const auto from_end = [&](size_t i) {
+      return i < layout.rank ? layout.strides[layout.rank - 1 - i] : 0;
+    };
     size_t images = 3;
     while (images + 1 < layout.rank && layout.dims[layout.rank - 1 - images] == 1) ++images;
     return {.image = from_end(images), .row = from_end(2), .pixel = from_end(1)};

@@ -145,6 +145,35 @@ TEST(LargeConv, ALongDepthwiseKernelKeepsItsBound) {
   EXPECT_TRUE(near(conv.run(conv.create()).values, exact.values, exact.local_bounds));
 }
 
+TEST(Conv, TapsThatLieInThePaddingAreSkipped) {
+  for (int i = 0; i < cases(40); ++i) {
+    const size_t dilation = pick(3, 14);
+    ConvCase conv = ConvCase()
+                        .image(pick(1, 2), pick(4, 12), pick(4, 20))
+                        .channels(pick_from<size_t>({3, 40, 500}), pick(32, 70))
+                        .kernel(3, 3)
+                        .dilation(dilation)
+                        .padding(dilation)
+                        .randomize();
+    const client::Operator op = conv.create();
+    const ConvCase::Exact exact = conv.exact();
+    EXPECT_TRUE(near(conv.run(op, "direct").values, exact.values, 2e-5 * exact.largest)) << conv;
+  }
+  const client::Operator op =
+      ConvCase().channels(64, 64).kernel(3, 3).dilation(36).padding(36).randomize().create();
+  EXPECT_NEAR(client::Plan(op, plan_desc(TW_F32, {1, 32, 32, 64})).info().multiply_adds,
+              32 * 32 * 64 * 64, 1);
+}
+
+TEST(Conv, AnInfiniteWeightInThePaddingGivesNan) {
+  ConvCase conv =
+      ConvCase().image(1, 9, 9).channels(8, 32).kernel(3, 3).dilation(9).padding(9).fill(1, 1);
+  conv.weights[0] = INFINITY;
+  Values expected(product(conv.output_shape()), 8);
+  for (size_t i = 0; i < expected.size(); i += conv.outputs) expected[i] = NAN;
+  EXPECT_TRUE(near(conv.run(conv.create()).values, expected));
+}
+
 TEST(Conv, SamePaddingPutsTheSmallerHalfFirst) {
   ConvCase padded = ConvCase().image(1, 8, 7).channels(3, 5).kernel(3, 4).stride(2).randomize(),
            same = padded;

@@ -60,6 +60,35 @@ TEST(Graph, AnInfiniteScaleIsNotFoldedIntoWeights) {
   net.check();
 }
 
+struct SmallCaches : testing::Test {
+  static Machine small() {
+    Machine made_up = machine();
+    made_up.l1_bytes = 8 << 10, made_up.l2_bytes = 64 << 10;
+    return made_up;
+  }
+
+  ScopedMachine scope{small()};
+  GraphCase net;
+};
+
+TEST_F(SmallCaches, ExpandDepthwiseAndProjectAreOneStep) {
+  const Known x = net.input({2, 40, 40, 16});
+  const Known wide = net.function(TW_SILU, {net.conv(x, 1, 96)});
+  net.output(net.function(
+      TW_ADD, {net.conv(net.function(TW_RELU, {net.conv(wide, 3, 96, 96)}), 1, 16), x}));
+  EXPECT_EQ(net.steps(), Names{"conv + silu + conv + relu + conv + add"});
+  EXPECT_LT(net.plan().info().workspace_bytes, wide.values.size() * sizeof(float) / 8);
+  net.check();
+}
+
+TEST_F(SmallCaches, APoolJoinsItsConvolution) {
+  tw_window window = TW_WINDOW_INIT;
+  window.kernel[0] = window.kernel[1] = window.stride[0] = window.stride[1] = 2;
+  net.output(net.pool(net.conv(net.input({1, 50, 70, 4}), 3, 16), TW_REDUCE_MAX, window));
+  EXPECT_EQ(net.steps(), Names{"conv + pool"});
+  net.check();
+}
+
 TEST(Graph, TransposesBetweenLayersCancel) {
   GraphCase net;
   Known x = net.transpose(net.input({1, 8, 8, 16}), kToNchw);

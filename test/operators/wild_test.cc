@@ -162,6 +162,29 @@ TEST_F(Wild, Convolution) {
   }
 }
 
+TEST_F(Wild, TransposedConvolution) {
+  for (int i = 0; i < cases(1000); ++i) {
+    const size_t groups = pick_from<size_t>({1, 1, 2, 9}), channels = wild(groups * pick(1, 9));
+    tw_conv_transpose2d_desc desc = {
+        sizeof desc,
+        wild_window(),
+        {wild(0), wild(1)},
+        channels,
+        wild(groups * pick(1, 9)),
+        wild(groups),
+        nullptr,
+        static_cast<tw_weight_order>(wild(pick_from<size_t>({TW_OHWI, TW_IOHW}))),
+        wild_int(TW_F32, TW_F16),
+        nullptr,
+        wild_clamp(),
+        wild(pick(0, 1))};
+    desc.weights =
+        constant({channels, desc.output_channels, desc.window.kernel[0], desc.window.kernel[1]});
+    drive(tw_conv_transpose2d_create, desc,
+          wild_layout(wild_int(TW_F32, TW_F16), {pick(1, 2), pick(1, 12), pick(1, 12), channels}));
+  }
+}
+
 TEST_F(Wild, Products) {
   for (int i = 0; i < cases(1000); ++i) {
     const tw_type type = random_type();

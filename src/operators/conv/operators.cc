@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "src/operators/conv/select.h"
+#include "src/operators/conv/transposed.h"
 #include "src/operators/create.h"
 #include "src/operators/depthwise/depthwise.h"
 #include "src/operators/filter/direct.h"
@@ -19,9 +20,13 @@ class FilterOperator : public Operator {
 
   bool takes_residual() const override { return !is_quantized(filter_.weight_type); }
   Fusion fusion() const override {
-    return !takes_residual() ? Fusion::none : clamps(filter_.epilogue.clamp) ? Fusion::clamp : Fusion::all;
+    return !takes_residual()                ? Fusion::none
+           : clamps(filter_.epilogue.clamp) ? Fusion::clamp
+                                            : Fusion::all;
   }
-  bool reads(const tw_layout& input) const override { return is_row_major(input) && has_even_images(input); }
+  bool reads(const tw_layout& input) const override {
+    return is_row_major(input) && has_even_images(input);
+  }
 
   std::vector<tw_layout> infer(std::span<const tw_layout> inputs) const override {
     const tw_layout& input = inputs[kInput];
@@ -33,11 +38,7 @@ class FilterOperator : public Operator {
       for (size_t axis = 0; axis < 2; ++axis)
         output.dims[axis + 1] = slide(filter_.window, axis, input.dims[axis + 1]).output;
     }
-    if (input.rank == 0) invalid("input has rank 0: it must end in the input channels");
-    if (input.dims[input.rank - 1] != filter_.groups * filter_.inputs) {
-      invalid("input has shape %s: its last dimension must be the operator's %zu input channels",
-              shape_text(input).c_str(), filter_.groups * filter_.inputs);
-    }
+    filter_.check_channels_of(input);
     output.dims[input.rank - 1] = filter_.groups * filter_.outputs;
     return {output};
   }
@@ -51,7 +52,8 @@ class FilterOperator : public Operator {
     ConvRequest result = {.filter = filter_,
                           .tensors = tensors,
                           .options = options,
-                          .geometry = {tensors, slide(filter_.window, 0, input.rows), slide(filter_.window, 1, input.columns)},
+                          .geometry = {tensors, slide(filter_.window, 0, input.rows),
+                                       slide(filter_.window, 1, input.columns)},
                           .type = type,
                           .epilogue = filter_.epilogue_for(type)};
     if (takes_residual()) result.epilogue.append(options.fused);
@@ -71,14 +73,28 @@ class FilterOperator : public Operator {
 class DenseConvolution final : public FilterOperator {
  public:
   DenseConvolution(Filter filter, const GivenWeights& given)
-      : FilterOperator(std::move(filter), Shape::images), weights_(DenseWeights::create(filter_, given)) {}
+      : FilterOperator(std::move(filter), Shape::images),
+        weights_(DenseWeights::create(filter_, given)) {}
 
   std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override {
     return select_algorithm(request(tensors, options), *weights_);
   }
 
+  // Folding about halves the arithmetic, but the phases have more weights than the filter has. It
+  // pays where those are small beside the image.
+  std::shared_ptr<const Operator> after_upsampling(std::array<size_t, 2> factors,
+                                                   const tw_layout& input) const override {
+    constexpr size_t kPixelsPerOutput = 16, kLargestFactor = 8;
+    if (Extents::of(input).pixels() < kPixelsPerOutput * filter_.outputs ||
+        std::ranges::max(factors) > kLargestFactor)
+      return nullptr;
+    return folded_.get(std::to_string(factors[0]) + "x" + std::to_string(factors[1]),
+                       [&] { return fold_upsampling(filter_, weights_->packed, factors); });
+  }
+
  private:
   std::shared_ptr<const DenseWeights> weights_;
+  SharedCache<Operator> folded_;
 };
 
 class DepthwiseConvolution final : public FilterOperator {
@@ -92,7 +108,8 @@ class DepthwiseConvolution final : public FilterOperator {
   }
   std::vector<Stage> stages(const Tensors& tensors, const PlanOptions& options) const override {
     require_direct(options);
-    return convert_if_faster(Operator::stages(tensors, options)[0], request(tensors, options), weights_);
+    return convert_if_faster(Operator::stages(tensors, options)[0], request(tensors, options),
+                             weights_);
   }
 
  private:
@@ -106,7 +123,8 @@ class Pointwise final : public FilterOperator {
       : FilterOperator(std::move(filter), shape),
         kernel_(choose_kernel(filter_.weight_type, 1, filter_.inputs, filter_.outputs)),
         panels_(PanelLayout(kernel_, filter_.inputs, filter_.outputs)
-                    .pack(weights, size_of(filter_.weight_type), filter_.inputs * size_of(filter_.weight_type))) {}
+                    .pack(weights, size_of(filter_.weight_type),
+                          filter_.inputs * size_of(filter_.weight_type))) {}
 
   std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override {
     require_direct(options);
@@ -152,13 +170,12 @@ std::shared_ptr<Operator> create_filter(const tw_conv2d_desc& desc, Shape shape)
     return std::make_shared<Pointwise>(std::move(filter), shape, desc.weights);
 
   std::vector<float> widened;
-  if (filter.weight_type == Type::f16) {
-    const size_t count = desc.output_channels * filter.depth();
-    widened.resize(count + kMaxLanes);
-    Widener(Type::f16, Type::f32)({desc.weights, widened.data(), count});
-  }
-  const GivenWeights given(widened.empty() ? desc.weights : widened.data(), desc.weight_order, filter);
-  if (!DepthwiseWeights::suit(filter)) return std::make_shared<DenseConvolution>(std::move(filter), given);
+  if (filter.weight_type == Type::f16)
+    widened = widened_f16(desc.weights, desc.output_channels * filter.depth());
+  const GivenWeights given(widened.empty() ? desc.weights : widened.data(), desc.weight_order,
+                           filter);
+  if (!DepthwiseWeights::suit(filter))
+    return std::make_shared<DenseConvolution>(std::move(filter), given);
   // The depthwise kernels always add a bias.
   filter.epilogue.bias.resize(desc.output_channels + kMaxLanes);
   return std::make_shared<DepthwiseConvolution>(std::move(filter), given);
@@ -166,7 +183,9 @@ std::shared_ptr<Operator> create_filter(const tw_conv2d_desc& desc, Shape shape)
 
 }  // namespace
 
-std::shared_ptr<Operator> create(const tw_conv2d_desc& desc) { return create_filter(desc, Shape::images); }
+std::shared_ptr<Operator> create(const tw_conv2d_desc& desc) {
+  return create_filter(desc, Shape::images);
+}
 
 std::shared_ptr<Operator> create(const tw_fully_connected_desc& desc) {
   tw_conv2d_desc conv = TW_CONV2D_DESC_INIT;

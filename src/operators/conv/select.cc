@@ -14,29 +14,45 @@ namespace {
 const std::string& checked_algorithm(const PlanOptions& options) {
   const std::string& name = options.algorithm;
   if (name != "auto" && name != "direct" && name != "winograd" && !name.starts_with("winograd-")) {
-    invalid(R"(algorithm is "%.40s": it must be "auto", "direct", "winograd" or "winograd-HxW")", name.c_str());
+    invalid(R"(algorithm is "%.40s": it must be "auto", "direct", "winograd" or "winograd-HxW")",
+            name.c_str());
   }
   return name;
 }
 
+// The share of the taps that direct convolution multiplies. Looking for padding takes time too, so
+// tiles do it only where there is much. An infinite weight makes NaN of a padded tap, and must do
+// so whichever tile its pixel is in.
+double live_share(const ConvRequest& request, const DenseWeights& weights) {
+  constexpr double kWorthSkipping = 0.92;
+  const double share = request.geometry.h.live_share() *
+                       request.geometry.w.live_share(weights.packed.kernel.max_rows);
+  return share < kWorthSkipping && weights.packed.lanes_are_outputs() &&
+                 weights.winograd.statistics().tame
+             ? share
+             : 1;
+}
+
 // Its constants were fitted together with those of Winograd's estimate.
-double direct_slots(const ConvRequest& request, const PackedWeights& weights) {
+double direct_slots(const ConvRequest& request, const PackedWeights& weights, double live_share) {
   const Filter& filter = request.filter;
   const double pixels = request.geometry.pixels();
   const double columns = round_up(filter.outputs, weights.kernel.lanes);
   const double vectors = columns / weights.kernel.lanes;
-  const double arithmetic = pixels * (vectors * (1.09 * filter.depth() + 5) + 20);
-  const double weight_bytes = columns * filter.depth() * sizeof(float) * filter.groups;
+  const double arithmetic = pixels * (vectors * (1.09 * live_share * filter.depth() + 5) + 20);
+  const double weight_bytes = live_share * columns * filter.depth() * sizeof(float) * filter.groups;
   return overlapped(filter.groups * arithmetic, weight_slots(weight_bytes, request.options));
 }
 
 }  // namespace
 
-std::shared_ptr<const DenseWeights> DenseWeights::create(const FilterShape& filter, const GivenWeights& given) {
+std::shared_ptr<const DenseWeights> DenseWeights::create(const FilterShape& filter,
+                                                         const GivenWeights& given) {
   auto made = std::make_unique<DenseWeights>(filter, given);
   // Winograd's transforms depend on the kernel's shape and strides too.
   std::string key = "dense";
-  for (const size_t size : {filter.window.kernel[0], filter.window.kernel[1], filter.window.stride[0], filter.window.stride[1]})
+  for (const size_t size : {filter.window.kernel[0], filter.window.kernel[1],
+                            filter.window.stride[0], filter.window.stride[1]})
     key.append(" ").append(std::to_string(size));
   key += made->packed.panels.fingerprint();
   return intern(std::move(made), key);
@@ -47,9 +63,12 @@ std::unique_ptr<Plan> select_algorithm(const ConvRequest& request, const DenseWe
   const PackedWeights& packed = weights.packed;
   const std::optional<WinogradBlocking> blocking =
       name == "direct" ? std::nullopt : choose_blocking(request, weights.winograd);
-  if (blocking && (name != "auto" || blocking->slots < direct_slots(request, packed)))
+  const double share = live_share(request, weights);
+  if (blocking && (name != "auto" || blocking->slots < direct_slots(request, packed, share)))
     return plan_winograd(request, weights.winograd, *blocking);
-  return plan_product(request.tensors, request.options, as_product(request, packed.kernel, packed.panels));
+  Product product = as_product(request, packed.kernel, packed.panels);
+  product.live_share = share;
+  return plan_product(request.tensors, request.options, std::move(product));
 }
 
 std::unique_ptr<Plan> select_algorithm(const ConvRequest& request, const IntegerWeights& weights) {
@@ -57,12 +76,16 @@ std::unique_ptr<Plan> select_algorithm(const ConvRequest& request, const Integer
   const std::string& name = checked_algorithm(request.options);
   if (name == "direct") return plan_integer_direct(request, weights);
   const char* obstacle = weights.winograd_obstacle();
-  if (name.starts_with("winograd-") && name != "winograd-4x4") obstacle = "int8 has only the 4x4 tile";
-  if (obstacle == nullptr && !weights.winograd_layout().fits(request.filter.groups, request.options.max_weight_bytes))
+  if (name.starts_with("winograd-") && name != "winograd-4x4")
+    obstacle = "int8 has only the 4x4 tile";
+  if (obstacle == nullptr &&
+      !weights.winograd_layout().fits(request.filter.groups, request.options.max_weight_bytes))
     obstacle = "its weights would pass max_weight_bytes, or the limit on sizes";
-  if (name != "auto" && obstacle != nullptr) unsupported("algorithm is \"%.40s\": %s", name.c_str(), obstacle);
-  const bool direct = name == "auto" && (obstacle != nullptr || integer_direct_slots(request, weights) <=
-                                                                    integer_winograd_slots(request, weights));
+  if (name != "auto" && obstacle != nullptr)
+    unsupported("algorithm is \"%.40s\": %s", name.c_str(), obstacle);
+  const bool direct =
+      name == "auto" && (obstacle != nullptr || integer_direct_slots(request, weights) <=
+                                                    integer_winograd_slots(request, weights));
   return direct ? plan_integer_direct(request, weights) : plan_integer_winograd(request, weights);
 }
 

@@ -35,7 +35,10 @@ std::vector<float> channel_scales(const tw_arithmetic& given, size_t channels) {
 }  // namespace
 
 Filter::Filter(const tw_conv2d_desc& desc)
-    : FilterShape{.window = {desc.window, desc.window_flags}, .groups = desc.groups, .inputs = 0, .outputs = 0},
+    : FilterShape{.window = {desc.window, desc.window_flags},
+                  .groups = desc.groups,
+                  .inputs = 0,
+                  .outputs = 0},
       weight_type(arithmetic_type(desc.arithmetic.weight_type, "arithmetic.weight_type")),
       input(desc.arithmetic.input),
       output(desc.arithmetic.output),
@@ -81,6 +84,14 @@ void Filter::check_type(Type tensors) const {
   if (!is_quantized(tensors)) return;
   check_zero_point(input.zero_point, tensors, "input");
   check_zero_point(output.zero_point, tensors, "output");
+}
+
+void Filter::check_channels_of(const tw_layout& tensor) const {
+  if (tensor.rank == 0) invalid("input has rank 0: it must end in the input channels");
+  if (tensor.dims[tensor.rank - 1] != groups * inputs) {
+    invalid("input has shape %s: its last dimension must be the operator's %zu input channels",
+            shape_text(tensor).c_str(), groups * inputs);
+  }
 }
 
 ChannelEpilogue Filter::epilogue_for(Type tensors) const {

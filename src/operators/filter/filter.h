@@ -18,12 +18,14 @@ struct FilterShape {
   size_t taps() const { return window.kernel[0] * window.kernel[1]; }
   size_t depth() const { return taps() * inputs; }  // the weights of one output channel
 
-  // Calls visit(group, columns) for the channels of each group that lie in this range of the output.
+  // Calls visit(group, columns) for the channels of each group that lie in this range of the
+  // output.
   template <class Visit>
   void for_each_group(Range channels, const Visit& visit) const {
     for (size_t group = channels.begin / outputs; group * outputs < channels.end; ++group) {
       const size_t first = group * outputs;
-      visit(group, Range{std::max(channels.begin, first) - first, std::min(channels.end - first, outputs)});
+      visit(group, Range{std::max(channels.begin, first) - first,
+                         std::min(channels.end - first, outputs)});
     }
   }
   // The output channels at which work can be cut, for weights in panels this wide.
@@ -41,6 +43,8 @@ struct Filter : FilterShape {
 
   // Refuses tensors of a type that does not go with the weights or the zero points.
   void check_type(Type tensors) const;
+  // Refuses an input whose last dimension is not the input channels.
+  void check_channels_of(const tw_layout& tensor) const;
   // The type, or else the one that suits the operator best.
   Type likely_type() const;
   ChannelEpilogue epilogue_for(Type tensors) const;
@@ -87,8 +91,11 @@ struct ConvRequest {
 class FilterPlan : public Plan {
  protected:
   explicit FilterPlan(const ConvRequest& request)
-      : Plan(request.tensors), filter_(request.filter), geometry_(request.geometry), epilogue_(request.epilogue) {
-    down = geometry_.h, across = geometry_.w;
+      : Plan(request.tensors),
+        filter_(request.filter),
+        geometry_(request.geometry),
+        epilogue_(request.epilogue) {
+    down = geometry_.h, across = geometry_.w, reads_windows = true;
     facts.multiply_adds = 1.0 * geometry_.pixels() * extents.channels * filter_.depth();
   }
 

@@ -146,8 +146,9 @@ void ProductDriver::multiply(const Operands& at, const Strip& strip, const Block
     const Range rows = strip.all_tiles[tile];
     const Pixel first = next;
     // The kernel repeats a tile by itself along a row of pixels, while no tap is in the padding.
-    size_t evenly_spaced = left_.is_copied() ? SIZE_MAX : 0;
-    if (!left_.is_copied() && geometry.is_interior(first))
+    const bool minds_padding = !left_.is_copied() || p_.live_share != 1;
+    size_t evenly_spaced = minds_padding ? 0 : SIZE_MAX;
+    if (minds_padding && geometry.is_interior(first))
       evenly_spaced = std::min(walk.left_in_row(first), geometry.interior_columns.end - first.x);
     if (writes) evenly_spaced = std::min(evenly_spaced, walk.left_in_row(first));
     count = repeats ? std::min({strip.tiles.end, strip.all_tiles.end_of_equals(tile)}) - tile : 1;
@@ -198,7 +199,14 @@ void ProductDriver::multiply_tile(const Operands& at, const Block& block,
                   args, scratch);
     pixels = pixels.first(alike);
   }
-  left_.point_at(at.input, block.group, pixels, first_row, block.depth, args, scratch);
+  if (p_.live_share == 1) {
+    left_.point_at(at.input, block.group, pixels, first_row, block.depth, args, scratch);
+  } else {
+    const DepthBlock live = left_.without_padding(block.depth, pixels);
+    if (live.taps.empty() && !block.first && !block.last) return;
+    left_.point_at(at.input, block.group, pixels, first_row, live, args, scratch);
+    args.b.first_row = live.rows.begin;
+  }
   if (!prefetches_input_) args.prefetch.a = args.a[0];
   const size_t channel = block.group * p_.outputs + block.columns.begin;
   const bool writes = block.last && !narrower_, adds = writes && at.residual != nullptr;

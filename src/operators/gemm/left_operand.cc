@@ -130,6 +130,23 @@ size_t LeftOperand::list_runs(const float* input, std::span<const Pixel> pixels,
   return runs;
 }
 
+DepthBlock LeftOperand::without_padding(const DepthBlock& block,
+                                        std::span<const Pixel> pixels) const {
+  const auto &h = geometry_.h, &w = geometry_.w;
+  const auto is_padding = [&](size_t tap) {
+    const size_t dy = tap / w.kernel * h.dilation, dx = tap % w.kernel * w.dilation;
+    return std::ranges::none_of(pixels, [&](Pixel pixel) {
+      return h.start(pixel.y) + dy < h.input && w.start(pixel.x) + dx < w.input;
+    });
+  };
+  DepthBlock live = block;
+  for (; !live.taps.empty() && is_padding(live.taps.begin); ++live.taps.begin)
+    live.rows.begin += block.channels.size();
+  for (; !live.taps.empty() && is_padding(live.taps.end - 1); --live.taps.end)
+    live.rows.end -= block.channels.size();
+  return live;
+}
+
 size_t LeftOperand::count_alike(std::span<const Pixel> pixels) const {
   const Range& interior = geometry_.interior_columns;
   const auto differs = [&](Pixel pixel) {

@@ -42,6 +42,9 @@ class LeftOperand {
   void copy(const void* input, size_t group, const PixelWalk& walk, Pixel first, size_t pixels,
             size_t first_row, std::byte* scratch) const;
 
+  // The block without the taps at its ends that are in the padding for all these pixels.
+  DepthBlock without_padding(const DepthBlock& block, std::span<const Pixel> pixels) const;
+
   // How many of these pixels, from the first, have their taps in runs of the same length.
   size_t count_alike(std::span<const Pixel> pixels) const;
 

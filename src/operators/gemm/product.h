@@ -1,15 +1,15 @@
 // A product of floats: matrix multiply, fully connected, and direct convolution.
 //
-// Each output pixel is a row of the left operand, A. In a convolution that row is the pixel's window,
-// so the depth runs over taps and then channels; otherwise the window is the one pixel. Each output
-// channel is a column of the right operand, B.
+// Each output pixel is a row of the left operand, A. In a convolution that row is the pixel's
+// window, so the depth runs over taps and then channels; otherwise the window is the one pixel.
+// Each output channel is a column of the right operand, B.
 #pragma once
 
 #include <memory>
 #include <vector>
 
-#include "src/operators/geometry.h"
 #include "src/operators/gemm/right_operand.h"
+#include "src/operators/geometry.h"
 #include "src/operators/operator.h"
 
 namespace tw {
@@ -35,8 +35,12 @@ struct Product {
   // dimensions that count images, innermost first. Otherwise the geometry gives the images.
   size_t right_row_stride = 0;
   std::vector<Batch> batch = {};
+  // The share of its taps that a tile multiplies, on average. Under 1, tiles skip the taps that are
+  // in the padding for all their pixels, so B must be finite.
+  double live_share = 1;
 };
 
-std::unique_ptr<Plan> plan_product(const Tensors& tensors, const PlanOptions& options, Product product);
+std::unique_ptr<Plan> plan_product(const Tensors& tensors, const PlanOptions& options,
+                                   Product product);
 
 }  // namespace tw

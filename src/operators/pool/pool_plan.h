@@ -14,7 +14,9 @@ namespace tw {
 inline constexpr size_t kMaxPoolTaps = 9;
 
 // Whether neighbouring windows overlap enough to share partial results.
-inline bool shares_work(const Axis& axis) { return axis.kernel > kMaxPoolTaps && axis.kernel > 4 * axis.stride; }
+inline bool shares_work(const Axis& axis) {
+  return axis.kernel > kMaxPoolTaps && axis.kernel > 4 * axis.stride;
+}
 
 // Maxima of int8 are otherwise only clamped.
 inline bool requantizes_maxima(const PoolProblem& p) {
@@ -24,7 +26,8 @@ inline bool requantizes_maxima(const PoolProblem& p) {
 // The slots for one output pixel, by each algorithm.
 struct PoolSlots {
   explicit PoolSlots(const PoolProblem& p) {
-    const size_t width = find_combiner(p.reduction, p.type, working_type(p.reduction, p.type))->width;
+    const size_t width =
+        find_combiner(p.reduction, p.type, working_type(p.reduction, p.type))->width;
     const double down = shares_work(p.h) && p.h.dilation == 1 ? 9.0 * p.h.stride : p.h.kernel + 2.0,
                  across = shares_work(p.w) ? 12.0 * p.w.stride : p.w.kernel + 2.0;
     const double vectors = divide_up(p.channels(), width);
@@ -45,13 +48,15 @@ class PoolPlan : public Plan {
       for (size_t x = region.columns.begin; x < region.columns.end; x += grain.columns) {
         const Range columns = {x, std::min(x + grain.columns, region.columns.end)};
         for (size_t c = region.channels.begin; c < region.channels.end; c += grain.channels) {
-          pool_block({.input = advance(p_.input.at(buffers.inputs[kInput], n, 0, 0), c * size_of(p_.type)),
-                      .output = advance(p_.output.at(buffers.outputs[kOutput], n, 0, 0), c * size_of(p_.type)),
-                      .rows = bands[index % bands.parts()],
-                      .columns = columns,
-                      .channels = std::min(grain.channels, region.channels.end - c),
-                      .span = inside(p_.w.start(x), 1, reach(columns.size()), p_.w.input),
-                      .scratch = scratch});
+          pool_block(
+              {.input = advance(p_.input.at(buffers.inputs[kInput], n, 0, 0), c * size_of(p_.type)),
+               .output =
+                   advance(p_.output.at(buffers.outputs[kOutput], n, 0, 0), c * size_of(p_.type)),
+               .rows = bands[index % bands.parts()],
+               .columns = columns,
+               .channels = std::min(grain.channels, region.channels.end - c),
+               .span = inside(p_.w.start(x), 1, reach(columns.size()), p_.w.input),
+               .scratch = scratch});
         }
       }
     }
@@ -69,8 +74,12 @@ class PoolPlan : public Plan {
   };
 
   PoolPlan(const PoolProblem& problem, double pixel_slots)
-      : Plan(problem.tensors), p_(problem), finisher_(p_.rule, p_.type), interior_(p_.w.interior()), band_rows_(p_.h.output) {
-    down = p_.h, across = p_.w;
+      : Plan(problem.tensors),
+        p_(problem),
+        finisher_(p_.rule, p_.type),
+        interior_(p_.w.interior()),
+        band_rows_(p_.h.output) {
+    down = p_.h, across = p_.w, reads_windows = true;
     cost.slots = extents.pixels() * pixel_slots + streaming_slots(span_bytes(tensors.input())) / 2;
   }
 

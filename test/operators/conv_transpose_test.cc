@@ -1,0 +1,149 @@
+// Transposed convolution, against its definition: each input adds its product with the kernel.
+#include "test/support/array.h"
+#include "test/support/exact.h"
+#include "test/support/run.h"
+
+namespace tw::test {
+namespace {
+
+struct Layer {
+  Layer(const Shape& input, size_t outputs, const Shape& kernel, size_t stride, size_t groups = 1)
+      : x{input, gaussian(product(input))},
+        weights{{input[3], outputs / groups, kernel[0], kernel[1]}, {}},
+        bias(gaussian(outputs)) {
+    weights.values = gaussian(product(weights.shape), 1 / std::sqrt(input[3] / groups));
+    desc.input_channels = input[3], desc.output_channels = outputs, desc.groups = groups;
+    desc.weight_order = TW_IOHW;
+    std::ranges::copy(kernel, desc.window.kernel);
+    std::ranges::fill(desc.window.stride, stride);
+  }
+
+  size_t uncropped(size_t axis) const {
+    const tw_window& w = desc.window;
+    return (x.shape[axis + 1] - 1) * w.stride[axis] + w.dilation[axis] * (w.kernel[axis] - 1) + 1 +
+           desc.output_padding[axis];
+  }
+
+  Array exact() const {
+    const tw_window& w = desc.window;
+    const size_t outputs = weights.shape[1], inputs = desc.input_channels / desc.groups;
+    Array y = Array::generate({x.shape[0], uncropped(0), uncropped(1), desc.output_channels},
+                              [&](const Index& at) { return bias[at[3]]; });
+    for (size_t i = 0; i < x.values.size(); ++i) {
+      const size_t channel = i % x.shape[3], column = i / x.shape[3] % x.shape[2],
+                   row = i / x.shape[3] / x.shape[2];
+      const double* weight = &weights.values[channel * outputs * w.kernel[0] * w.kernel[1]];
+      for (size_t o = 0; o < outputs; ++o) {
+        for (size_t tap = 0; tap < w.kernel[0] * w.kernel[1]; ++tap) {
+          const size_t to_row = row / x.shape[1] * y.shape[1] + row % x.shape[1] * w.stride[0] +
+                                tap / w.kernel[1] * w.dilation[0];
+          const size_t to_column = column * w.stride[1] + tap % w.kernel[1] * w.dilation[1];
+          y.values[(to_row * y.shape[2] + to_column) * y.shape[3] + channel / inputs * outputs +
+                   o] += x.values[i] * *weight++;
+        }
+      }
+    }
+    for (size_t axis = 0; axis < 2; ++axis) {
+      size_t start = w.padding[axis],
+             length = uncropped(axis) - w.padding[axis] - w.padding[axis + 2];
+      if (w.same_padding) {
+        length = std::min(length, x.shape[axis + 1] * w.stride[axis]);
+        start = (uncropped(axis) - length + desc.window_flags) / 2;
+      }
+      y = sliced(y, axis + 1, start, length);
+    }
+    return y;
+  }
+
+  client::Operator create() const {
+    const size_t groups = desc.groups;
+    const Array grouped = {
+        {groups, weights.shape[0] / groups, weights.shape[1], weights.shape[2] * weights.shape[3]},
+        weights.values};
+    const Tensor data(
+        desc.weight_type, {weights.values.size()}, {},
+        desc.weight_order == TW_IOHW ? weights.values : transposed(grouped, {0, 2, 3, 1}).values);
+    const std::vector<float> offsets = floats(bias);
+    tw_conv_transpose2d_desc whole = desc;
+    whole.weights = data.data(), whole.bias = offsets.data();
+    return client::create(tw_conv_transpose2d_create, &whole);
+  }
+
+  Result operator()(tw_type type = TW_F32, const std::string& algorithm = "auto") const {
+    return run(create(), Tensor(type, x.shape, random_gaps(3), x.values),
+               {algorithm, random_gaps(3)});
+  }
+
+  void check(tw_type type = TW_F32, const std::string& algorithm = "auto") const {
+    using testing::PrintToString;
+    const tw_window& w = desc.window;
+    const Array y = exact();
+    const Result result = (*this)(type, algorithm);
+    ASSERT_EQ(result.shape, y.shape);
+    const double bound = type == TW_F32 && desc.weight_type == TW_F32 ? 2e-5 : 4e-3;
+    EXPECT_TRUE(near(result.values, mapped(TW_CLAMP, {y}, desc.clamp.min, desc.clamp.max).values,
+                     bound * std::max(largest_magnitude(y.values), 1.0)))
+        << PrintToString(x.shape) << " by " << PrintToString(weights.shape) << ", stride "
+        << PrintToString(w.stride) << ", dilation " << PrintToString(w.dilation) << ", padding "
+        << PrintToString(w.padding);
+  }
+
+  Array x, weights;  // NHWC and IOHW
+  Values bias;
+  tw_conv_transpose2d_desc desc = TW_CONV_TRANSPOSE2D_DESC_INIT;
+};
+
+TEST(ConvTranspose, Random) {
+  for (int i = 0; i < cases(400); ++i) {
+    const size_t groups = pick_from<size_t>({1, 1, 1, 2, 17}),
+                 most = groups == 17 ? pick(1, 2) : 24;
+    Layer layer({pick(1, 2), pick(1, 7), pick(1, 14), groups * pick(1, most)},
+                groups * pick(1, most), {pick(1, 5), pick(1, 7)}, 1, groups);
+    tw_conv_transpose2d_desc& desc = layer.desc;
+    desc.window.same_padding = chance(0.2);
+    desc.window_flags = pick(0, TW_LARGER_HALF_FIRST);
+    for (size_t axis = 0; axis < 2; ++axis) {
+      desc.window.stride[axis] = pick(1, 4);
+      desc.window.dilation[axis] = chance(0.7) ? 1 : pick(2, 4);
+      desc.output_padding[axis] = chance(0.7) ? 0 : pick(1, 3);
+      if (desc.window.same_padding) continue;
+      const size_t room = std::min<size_t>(layer.uncropped(axis) - 1, 8);
+      desc.window.padding[axis] = pick(0, room);
+      desc.window.padding[axis + 2] = pick(0, room - desc.window.padding[axis]);
+    }
+    desc.weight_order = chance(0.5) ? TW_OHWI : TW_IOHW;
+    desc.weight_type = chance(0.8) ? TW_F32 : TW_F16;
+    if (chance(0.3)) desc.clamp = {-0.5, 1};
+    layer.check(chance(0.7) ? TW_F32 : TW_F16);
+  }
+}
+
+TEST(LargeConvTranspose, PhasesTakeWinograd) {
+  for (Layer layer : {Layer({1, 20, 26, 32}, 48, {4, 4}, 2), Layer({2, 15, 17, 40}, 32, {3, 3}, 2),
+                      Layer({1, 1, 300, 32}, 32, {1, 16}, 8)}) {
+    layer.desc.window.padding[1] = layer.desc.window.padding[3] = 1;
+    layer.check(TW_F32, "winograd");
+    EXPECT_TRUE(layer(TW_F32, "winograd").algorithm.starts_with("winograd"));
+  }
+}
+
+TEST(ConvTranspose, WorkedValues) {
+  Layer layer({1, 1, 3, 1}, 1, {1, 2}, 3);
+  layer.x.values = {1, INFINITY, 3}, layer.weights.values = {10, 100}, layer.bias = {0.5};
+  EXPECT_EQ(layer().values, Values({10.5, 100.5, 0.5, INFINITY, INFINITY, 0.5, 30.5, 300.5}));
+}
+
+TEST(ConvTranspose, Refusals) {
+  Layer layer({1, 2, 2, 3}, 4, {2, 2}, 2);
+  EXPECT_INVALID("3 input channels", client::Plan(layer.create(), plan_desc(TW_F32, {1, 2, 2, 5})));
+  EXPECT_INVALID("s8", layer(TW_S8));
+  EXPECT_UNSUPPORTED("direct", layer(TW_F32, "winograd"));
+  layer.desc.window.padding[0] = 4;
+  EXPECT_INVALID("output height would be under 1", layer());
+  layer.desc.weight_order = TW_OIHW;
+  EXPECT_INVALID("TW_IOHW", layer());
+  EXPECT_UNSUPPORTED("4225 phases", Layer({1, 1, 1, 1}, 1, {65, 65}, 65).create());
+}
+
+}  // namespace
+}  // namespace tw::test
