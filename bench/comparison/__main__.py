@@ -14,7 +14,7 @@ from . import ROOT, machine, networks
 from .contest import LOG, LibraryError, Worker, compete
 from .families import FAMILIES
 from .operators import Move, Network, Problem, tensor_bytes
-from .peers import AVX2_CAP, MEMCPY, OURS, PEERS
+from .peers import AVX2_CAP, BASELINE, MEMCPY, OURS, PEERS
 from .results import Group, Report, Result
 from .tables import case_table, missing_lines, summary_table, title
 
@@ -27,13 +27,27 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def package_folder(text: str) -> Path:
+    # Otherwise the installed package would be imported, and would race itself.
+    if not Path(text, "tilewright/__init__.py").exists():
+        raise ArgumentTypeError(f"{text} holds no tilewright package")
+    return Path(text).resolve()
+
+
 def parse_arguments() -> Namespace:
     parser = ArgumentParser("bench/compare", description=__doc__)
     add = parser.add_argument
     lists = {"--family": [*FAMILIES], "--peers": [*PEERS], "--set": ["listed", "seeded"]}
     for flag, choices in lists.items():
         names = f"any of {', '.join(choices)} (default: all)"
-        add(flag, nargs="+", choices=choices, default=choices, metavar="NAME", help=names)
+        count = "*" if flag == "--peers" else "+"
+        add(flag, nargs=count, choices=choices, default=choices, metavar="NAME", help=names)
+    add(
+        "--baseline",
+        type=package_folder,
+        metavar="DIR",
+        help="also time the build of Tilewright whose Python package is in this folder",
+    )
     add("--seed", type=int, default=1, help="draws the seeded set (default: 1)")
     add("--threads", nargs="+", type=positive, default=[1, 2], metavar="N", help="default: 1 2")
     add("--isa", nargs="+", choices=["native", "avx2"], default=["native"], help="default: native")
@@ -44,7 +58,11 @@ def parse_arguments() -> Namespace:
     add("--json", type=Path, metavar="FILE", help="save the results")
     add("--load", nargs="+", type=Path, metavar="FILE", help="read saved results; time nothing")
     add("--update-docs", action="store_true", help="regenerate docs/performance.md and .svg")
-    add("--no-install", action="store_true", help="do not build or install this checkout")
+    add(
+        "--no-install",
+        action="store_true",
+        help="time the package that is installed or on PYTHONPATH",
+    )
     profiler = ROOT / "build/release/tw-profile"
     add("--profiler", type=Path, default=profiler, metavar="FILE", help="the tw-profile binary")
     return parser.parse_args()
@@ -76,6 +94,9 @@ def set_up(arguments: Namespace, capped: bool, threads: int, stack: ExitStack) -
     names += [f"{OURS}:{algorithm}" for algorithm in arguments.forced]
     names += [MEMCPY] * (threads == 1)
     workers = [stack.enter_context(closing(Worker(name, threads, environment))) for name in names]
+    if arguments.baseline:
+        paths = {"PYTHONPATH": os.pathsep.join(map(str, (arguments.baseline, ROOT / "bench")))}
+        workers.append(stack.enter_context(closing(Worker(BASELINE, threads, environment | paths))))
     isa, limits = workers[0].call("constant", "ISA"), None
     if arguments.profiler.exists():
         limits = machine.Limits.measure(arguments.profiler.resolve(), threads, environment)
@@ -90,7 +111,7 @@ def print_group(report: Report, group: Group, results: list[Result]) -> None:
 
 
 def measure(arguments: Namespace, settings: list[Setting], report: Report) -> bool:
-    """Adds to the report. Returns whether we ran every case and some peer agreed on each."""
+    """Adds to the report. Returns whether we ran every case and another library agreed on each."""
     sound = True
     for family, which in product(arguments.family, arguments.set):
         case_set, cases = which, FAMILIES[family].listed
@@ -105,7 +126,11 @@ def measure(arguments: Namespace, settings: list[Setting], report: Report) -> bo
                 networks.write(op)
             outcome = compete(workers, Problem.random(op), arguments.rounds)
             peers = {name: s for name, s in outcome.seconds.items() if name in PEERS}
-            sound &= bool(peers)
+            missing = {name: why for name, why in outcome.missing.items() if why != LACKING}
+            baseline_seconds = outcome.seconds.get(BASELINE)
+            # Without peers, nothing can confirm a case that the baseline lacks.
+            nobody_to_ask = not arguments.peers and not missing
+            sound &= bool(outcome.plan and (peers or baseline_seconds or nobody_to_ask))
             if not (plan := outcome.plan):
                 print(f"FAILED: {title(group)}, {op}: {outcome.missing[OURS]}", file=sys.stderr)
                 continue
@@ -121,7 +146,8 @@ def measure(arguments: Namespace, settings: list[Setting], report: Report) -> bo
                 limit_seconds=outcome.seconds.get(MEMCPY, limit),
                 peers=peers,
                 forced={name: s for name, s in outcome.seconds.items() if ":" in name},
-                missing={k: why for k, why in outcome.missing.items() if why != LACKING},
+                missing=missing,
+                baseline_seconds=baseline_seconds,
             )
             report.results.append(result)
         for group, results in report.groups().items():

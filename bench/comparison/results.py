@@ -32,6 +32,7 @@ class Result:
     peers: dict[str, float]
     forced: dict[str, float]
     missing: dict[str, str]
+    baseline_seconds: float | None = None
 
     @property
     def group(self) -> Group:
@@ -53,6 +54,10 @@ class Result:
     @property
     def forced_ratio(self) -> float | None:
         return min(self.forced.values()) / self.seconds if self.forced else None
+
+    @property
+    def baseline_ratio(self) -> float | None:
+        return self.baseline_seconds and self.baseline_seconds / self.seconds
 
     @property
     def limit_share(self) -> float | None:

@@ -8,19 +8,32 @@ from tabulate import tabulate
 from .peers import PEERS
 from .results import Group, Report, Result, mean, worst
 
-FIGURES = ["vs fastest", "vs direct", "of limit", "vs 1 thread", "vs best forced"]
+FIGURES = ["vs fastest", "vs baseline", "vs direct", "of limit", "vs 1 thread", "vs best forced"]
 
 
 def figures(report: Report, results: list[Result]) -> list[Sequence[float | None]]:
     return [
-        (r.ratio, r.direct_ratio, r.limit_share, report.speed_up(r), r.forced_ratio)
+        (
+            r.ratio,
+            r.baseline_ratio,
+            r.direct_ratio,
+            r.limit_share,
+            report.speed_up(r),
+            r.forced_ratio,
+        )
         for r in results
     ]
 
 
+def times(ratio: float | None) -> str:
+    return f"{ratio:.2f}x" if ratio else ""
+
+
 def cells(values: Sequence[float | None]) -> list[str]:
-    formats = "{:.2f}x", "{:.2f}x", "{:.0%}", "{:.2f}x", "{:.2f}x"
-    return [f.format(v) if v else "" for f, v in zip(formats, values, strict=True)]
+    return [
+        f"{value:.0%}" if value and figure == "of limit" else times(value)
+        for figure, value in zip(FIGURES, values, strict=True)
+    ]
 
 
 def table(headers: list[str], rows: list[list[str]]) -> str:
@@ -45,11 +58,12 @@ def network_table(results: list[Result]) -> str:
         [
             r.case,
             f"{r.seconds * 1e3:.1f}",
-            *(f"{r.peers[p] / r.seconds:.2f}x" if p in r.peers else "" for p in peers),
+            times(r.baseline_ratio),
+            *(times(r.peers.get(peer, 0) / r.seconds) for peer in peers),
         ]
         for r in results
     ]
-    return table(["network", "ms", *(f"vs {peer}" for peer in peers)], rows)
+    return table(["network", "ms", "vs baseline", *(f"vs {peer}" for peer in peers)], rows)
 
 
 def case_table(report: Report, results: list[Result]) -> str:
@@ -57,7 +71,7 @@ def case_table(report: Report, results: list[Result]) -> str:
         return network_table(results)
     values, rows = figures(report, results), []
     for r, row in zip(results, values, strict=True):
-        peer = [r.fastest, f"{r.peers[r.fastest] * 1e6:.1f}"] if r.fastest else ["none", ""]
+        peer = [r.fastest, f"{r.peers[r.fastest] * 1e6:.1f}"] if r.fastest else ["", ""]
         ours = r.algorithm, f"{r.workspace_bytes / 1024:.0f}", f"{r.seconds * 1e6:.1f}"
         rows.append([r.case, *ours, *peer, *cells(row)])
     for label, combine in ("geometric mean", mean), ("worst", worst):
@@ -67,17 +81,23 @@ def case_table(report: Report, results: list[Result]) -> str:
     return table(headers + FIGURES, rows)
 
 
+def summary_row(report: Report, group: Group, results: list[Result]) -> list[str]:
+    columns = list(zip(*figures(report, results), strict=True))
+    fastest, baseline, *others = cells([mean(column) for column in columns])
+    ratios = fastest, times(worst(columns[0])), baseline, times(worst(columns[1]))
+    winner = Counter(r.fastest or "" for r in results).most_common(1)[0][0]
+    return [*map(str, group), *ratios, *others, winner]
+
+
 def summary_table(report: Report) -> str:
     rows = []
     for group, results in report.groups().items():
-        means = cells([mean(column) for column in zip(*figures(report, results), strict=True)])
-        lowest = worst(r.ratio for r in results)
-        winner = Counter(r.fastest or "none" for r in results).most_common(1)[0][0]
-        rows.append(
-            [*map(str, group), means[0], f"{lowest:.2f}x" if lowest else "", *means[1:], winner]
-        )
-    headers = ["family", "set", "ISA", "threads", FIGURES[0], "worst", *FIGURES[1:]]
-    return table([*headers, "most often fastest peer"], rows)
+        rows.append(summary_row(report, group, results))
+        if group.family == "networks":  # A mean would hide one network that has become slower.
+            raced = [r for r in results if r.baseline_ratio]
+            rows += [summary_row(report, group._replace(family=r.case), [r]) for r in raced]
+    ratios = FIGURES[0], "worst", FIGURES[1], "worst vs baseline", *FIGURES[2:]
+    return table(["family", "set", "ISA", "threads", *ratios, "most often fastest peer"], rows)
 
 
 def missing_lines(results: list[Result]) -> list[str]:

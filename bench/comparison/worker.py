@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 from time import perf_counter
 
 from .operators import Array, Network, Operator, Problem
-from .peers import OURS, PEERS, Plan, Runner
+from .peers import BASELINE, OURS, PEERS, Plan, Runner
 
 SAMPLE_SECONDS = 1e-4  # Long enough to hide the clock's cost, short enough to dodge interrupts.
 CALL_COST_SECONDS = 2e-3
@@ -37,7 +37,8 @@ class Stopwatch:
 
 class Bench:
     def __init__(self, name: str, threads: int) -> None:
-        self.name, *self.options = name.split(":")
+        # The baseline differs from our own worker only in its PYTHONPATH.
+        self.name, *self.options = (OURS if name == BASELINE else name).split(":")
         self.threads = threads
         self.library = importlib.import_module(f"{__package__}.peers.{self.name}")
         self.trivial: dict[Operator, dict[str, Stopwatch]] = {}

@@ -43,6 +43,7 @@ class Peer:
 
 
 OURS = "tilewright"  # "tilewright:NAME" is ours with a forced convolution algorithm.
+BASELINE = "baseline"  # Another build of ours, which is not a peer.
 MEMCPY = "memcpy"
 PEERS = {
     "xnnpack": Peer(direct=True, quantizes=True),
