@@ -178,6 +178,12 @@ def main() -> bool:
     arguments = parse_arguments()
     if arguments.load:
         report, sound = Report.load(arguments.load), True
+        report.results = [
+            result
+            for result in report.results
+            if result.family in arguments.family
+            and ("listed" if result.case_set == "listed" else "seeded") in arguments.set
+        ]
         for group, results in report.groups().items():
             print_group(report, group, results)
         if arguments.json:

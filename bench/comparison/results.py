@@ -61,6 +61,9 @@ class Result:
 
     @property
     def limit_share(self) -> float | None:
+        # Only the f32 peak is measured, and int8 products can run several times as fast.
+        if self.family.startswith(("conv", "gemm")) and self.family.endswith("-s8"):
+            return None
         return self.limit_seconds and self.limit_seconds / self.seconds
 
 
