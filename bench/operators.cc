@@ -1,8 +1,9 @@
-// Times each distinct layer of the built-in networks through the C API, with warm caches.
+// Times each distinct layer of the built-in networks by itself, with warm caches.
 #include <benchmark/benchmark.h>
 
 #include <set>
 
+#include "bench/profile/networks.h"
 #include "bench/profile/workload.h"
 
 namespace tw::bench {
@@ -11,12 +12,14 @@ namespace {
 void measure(benchmark::State& state, const Layer& layer) {
   const auto threads = static_cast<size_t>(state.range(0));
   const client::ThreadPool pool = client::create_pool(threads);
-  const Workload work(layer, {threads, "auto", true});
+  const Model model({layer}, {.warm = true});
+  const Workload work(model, threads);
+  const Model::Work amount = model.work_of(layer.name);
   tw_thread_pool_begin_burst(pool.get());
   for ([[maybe_unused]] auto iteration : state) work.run(tw_thread_pool_executor(pool.get()));
-  state.SetLabel(work.info().algorithm);
-  state.SetBytesProcessed(state.iterations() * static_cast<int64_t>(work.bytes()));
-  state.counters["FLOP/s"] = {2.0 * work.direct_multiply_adds(),
+  state.SetLabel(work.plan().steps()[0].algorithm);
+  state.SetBytesProcessed(state.iterations() * static_cast<int64_t>(amount.bytes()));
+  state.counters["FLOP/s"] = {2.0 * amount.direct_multiply_adds,
                               benchmark::Counter::kIsIterationInvariantRate};
 }
 
@@ -31,7 +34,7 @@ int main(int argc, char** argv) {
   for (const auto& [network, layers] : networks()) {
     std::set<std::string> seen;
     for (const Layer& layer : layers(1)) {
-      if (!seen.insert(describe(layer)).second) continue;
+      if (layer.is_glue() || !seen.insert(describe(layer)).second) continue;
       benchmark::RegisterBenchmark((network + "/" + layer.name).c_str(), measure, layer)
           ->ArgName("threads")
           ->Arg(1)

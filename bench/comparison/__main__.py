@@ -118,12 +118,14 @@ def measure(arguments: Namespace, settings: list[Setting], report: Report) -> bo
         if which == "seeded":
             case_set = f"seed {arguments.seed}"
             cases = FAMILIES[family].seeded(Random(f"{family} {arguments.seed}"))
+        cases = [
+            networks.write(op, arguments.profiler) if isinstance(op, Network) else op
+            for op in cases
+        ]
         # A case's thread counts run back to back, so that drift does not enter the speed-up.
         for op, setting in product(cases, settings):
             group = Group(family, case_set, setting.isa, setting.threads)
             workers = [w for w in setting.workers if w.name != MEMCPY or isinstance(op, Move)]
-            if isinstance(op, Network):
-                networks.write(op)
             outcome = compete(workers, Problem.random(op), arguments.rounds)
             peers = {name: s for name, s in outcome.seconds.items() if name in PEERS}
             missing = {name: why for name, why in outcome.missing.items() if why != LACKING}

@@ -5,14 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
-from .networks import NETWORKS, SHAPES
+from .networks import NETWORKS
 from .operators import (
     Conv,
     DepthToSpace,
     FullyConnected,
     MatMul,
     Move,
-    Network,
     Operator,
     Pack,
     Pair,
@@ -80,7 +79,7 @@ def log_uniform(rng: Random, low: int, high: int) -> int:
 
 
 def draw_channels(rng: Random, high: int = 512) -> int:
-    """F16 are multiples of 16, as in most networks; the rest fall anywhere."""
+    """Half are multiples of 16, as in most networks; the rest fall anywhere."""
     channels = log_uniform(rng, 8, high)
     return rng.choice([channels, math.ceil(channels / 16) * 16])
 
@@ -355,5 +354,5 @@ FAMILIES = {
     **in_types("depth-to-space", DEPTH_TO_SPACE, "f32 f16 u8"),
     **in_types("transpose", TRANSPOSE, "f32 f16 u8"),
     **in_types("pack", PACK, "f32 f16 u8"),
-    "networks": Family([Network(SHAPES.get(name, (1, 3, 224, 224)), name) for name in NETWORKS]),
+    "networks": Family(NETWORKS),
 }

@@ -1,7 +1,6 @@
-// Descriptions of operators to measure, and the built-in networks.
+// Descriptions of the operators to measure, and of how they are joined.
 #pragma once
 
-#include <map>
 #include <string>
 #include <vector>
 
@@ -19,31 +18,46 @@ enum class Kind : uint8_t {
   transpose,
   depth_to_space,
   space_to_depth,
-  pack
+  pack,
+  elementwise,
+  concat,  // of channels
+  flatten
 };
 
+// One node of a graph.
 struct Layer {
+  bool is_filter() const { return kind == Kind::conv || kind == Kind::fully_connected; }
+  // Such layers only join others, and are usually fused away.
+  bool is_glue() const {
+    return kind == Kind::elementwise || kind == Kind::concat || kind == Kind::flatten;
+  }
+
   std::string name;
   Kind kind = Kind::conv;
-  tw_type type = TW_F32;
-  tw_type weight_type = TW_TYPE_NONE;  // by default that of the tensors, or s8 for codes
-  std::vector<size_t> input;
+  // The names of earlier layers. Any other name becomes an input of the graph, with the shape
+  // `input` if it comes first, and otherwise `right`, or the first source's if that is empty.
+  std::vector<std::string> sources = {"input"};
+  std::vector<size_t> input = {}, right = {};
   tw_window window = TW_WINDOW_INIT;
   size_t outputs = 0, groups = 1;
-  tw_clamp clamp = TW_CLAMP_INIT;
-  bool residual = false;
   tw_reduction reduction = TW_REDUCE_MEAN;
   std::vector<int32_t> axes = {1, 2};  // or the permutation
   tw_depth_to_space_desc blocks = TW_DEPTH_TO_SPACE_DESC_INIT;
-  std::vector<size_t> right = {};
   tw_matmul_desc matmul = TW_MATMUL_DESC_INIT;
   bool constant_right = false;
   tw_pack_desc pack = TW_PACK_DESC_INIT;
+  tw_elementwise_desc elementwise = TW_ELEMENTWISE_DESC_INIT;
 };
+
+// The last layer gives the output.
+using Network = std::vector<Layer>;
+
+size_t arity(tw_function function);
+
+// The function with its usual parameters, by which a clamp is ReLU6.
+tw_elementwise_desc usual_desc(tw_function function);
 
 // The operator and its shape, in a few words.
 std::string describe(const Layer& layer);
-
-const std::map<std::string, std::vector<Layer> (*)(size_t batch)>& networks();
 
 }  // namespace tw::bench

@@ -3,11 +3,59 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <optional>
+
+#include "bench/profile/networks.h"
+#include "bench/profile/values.h"
 
 namespace tw::bench {
 namespace {
 
 const CLI::Range kSize(size_t{1}, size_t{UINT32_MAX});
+
+const std::map<std::string, int32_t> kTypes = {
+    {"f32", TW_F32}, {"f16", TW_F16}, {"s8", TW_S8}, {"u8", TW_U8}};
+
+constexpr tw_function kNoFunction = -1;
+
+// What the flags of one operator say.
+struct OperatorFlags {
+  Layer layer;
+  bool residual = false;
+  tw_function function = kNoFunction;  // of an elementwise layer, or a filter's activation
+  std::optional<float> alpha, beta;
+  tw_type output_type = TW_TYPE_NONE;
+};
+
+Layer function_layer(tw_function function, const std::string& source) {
+  Layer layer = {.name = tw_function_name(function),
+                 .kind = Kind::elementwise,
+                 .sources = {source},
+                 .elementwise = usual_desc(function)};
+  for (size_t i = 1; i < arity(function); ++i)
+    layer.sources.push_back("operand " + std::to_string(i));
+  return layer;
+}
+
+Network network_of(const OperatorFlags& flags, tw_type type) {
+  Network network;
+  if (flags.layer.kind != Kind::elementwise) network.push_back(flags.layer);
+  if (flags.layer.kind == Kind::matmul && !flags.layer.constant_right)
+    network[0].sources.emplace_back("right");
+  if (flags.residual && !is_quantized_type(type))
+    network.push_back(function_layer(TW_ADD, network.back().name));
+  if (flags.function == kNoFunction) return network;
+
+  Layer& last = network.emplace_back(
+      function_layer(flags.function, network.empty() ? "input" : network.back().name));
+  last.input = flags.layer.input, last.right = flags.layer.right;
+  if (arity(flags.function) == 1 && !last.right.empty())
+    throw CLI::ValidationError("--right", last.name + " takes one input");
+  tw_elementwise_desc& desc = last.elementwise;
+  desc.alpha = flags.alpha.value_or(desc.alpha), desc.beta = flags.beta.value_or(desc.beta);
+  if (flags.output_type != TW_TYPE_NONE) desc.output_type = flags.output_type;
+  return network;
+}
 
 // A flag that takes one value for all of `sizes`, or one for each.
 CLI::Option* add_sizes(CLI::App* command, const std::string& flag, std::span<size_t> sizes,
@@ -23,9 +71,9 @@ CLI::Option* add_sizes(CLI::App* command, const std::string& flag, std::span<siz
       ->check(CLI::NonNegativeNumber);
 }
 
-void add_choice(CLI::App* command, const char* flag, int32_t& value,
-                const std::map<std::string, int32_t>& choices, const char* help) {
-  command
+CLI::Option* add_choice(CLI::App* command, const char* flag, int32_t& value,
+                        const std::map<std::string, int32_t>& choices, const char* help) {
+  return command
       ->add_option_function<std::string>(
           flag, [&value, choices](const std::string& word) { value = choices.at(word); }, help)
       ->transform(CLI::IsMember(choices, CLI::ignore_case));
@@ -39,11 +87,34 @@ void add_window(CLI::App* command, tw_window& window) {
   command->add_flag("--same", window.same_padding, "Pad to keep ceil(length / stride) outputs");
 }
 
-void add_filter(CLI::App* command, Layer& layer) {
-  command->add_option("--outputs", layer.outputs, "Output channels")->required()->check(kSize);
-  command->add_flag("--residual", layer.residual, "Add a residual");
-  command->add_flag_callback(
-      "--relu", [&] { layer.clamp.min = 0; }, "Clamp at zero");
+CLI::Option* add_shape(CLI::App* command, const char* flag, std::vector<size_t>& shape,
+                       const char* help) {
+  return command->add_option(flag, shape, help)->delimiter('x')->check(kSize);
+}
+
+CLI::Option* add_function(CLI::App* command, const char* flag, size_t max_arity,
+                          OperatorFlags& flags, const char* help) {
+  std::map<std::string, int32_t> functions;
+  for (tw_function function = 0; tw_function_name(function) != nullptr; ++function) {
+    if (arity(function) <= max_arity) functions[tw_function_name(function)] = function;
+  }
+  CLI::Option* option = add_choice(command, flag, flags.function, functions, help);
+  command->add_option("--alpha", flags.alpha, "The function's first parameter")->needs(option);
+  command->add_option("--beta", flags.beta, "Its second; both have the usual defaults")
+      ->needs(option);
+  return option;
+}
+
+void add_filter(CLI::App* command, OperatorFlags& flags) {
+  command->add_option("--outputs", flags.layer.outputs, "Output channels")
+      ->required()
+      ->check(kSize);
+  command->add_flag("--residual", flags.residual, "Add a residual");
+  CLI::Option* activation = add_function(command, "--activation", 1, flags, "A node after it");
+  command
+      ->add_flag_callback(
+          "--relu", [&] { flags.function = TW_RELU; }, "Short for --activation relu")
+      ->excludes(activation);
 }
 
 void add_blocks(CLI::App* command, tw_depth_to_space_desc& desc) {
@@ -64,31 +135,25 @@ void add_packing(CLI::App* command, tw_packing& packing) {
   command->add_flag("--source-transposed", packing.source_transposed, "The input is N x K");
 }
 
-void add_operators(CLI::App& app, Layer& layer, Options& options) {
+void add_operators(CLI::App& app, OperatorFlags& flags, Options& options) {
+  Layer& layer = flags.layer;
   const auto add = [&](const char* name, Kind kind, const char* help) {
     CLI::App* command = app.add_subcommand(name, help)->group("Operators");
-    command->add_option("--input", layer.input, "Shape, such as 1x56x56x64")
-        ->required()
-        ->delimiter('x')
-        ->check(kSize);
-
+    add_shape(command, "--input", layer.input, "Shape, such as 1x56x56x64")->required();
     return command->callback([&, name, kind] {
       layer.name = name;
       layer.kind = kind;
-      options.layers = {layer};
+      options.network = network_of(flags, options.settings.type);
     });
   };
   CLI::App* conv = add("conv", Kind::conv, "Convolution of NHWC images");
   add_window(conv, layer.window);
-  add_filter(conv, layer);
+  add_filter(conv, flags);
   conv->add_option("--groups", layer.groups, "Groups of channels")->check(kSize);
   add_filter(add("fully-connected", Kind::fully_connected, "A product with constant weights"),
-             layer);
+             flags);
   CLI::App* matmul = add("matmul", Kind::matmul, "A batch of matrix products");
-  matmul->add_option("--right", layer.right, "Shape, such as 12x64x128")
-      ->required()
-      ->delimiter('x')
-      ->check(kSize);
+  add_shape(matmul, "--right", layer.right, "Shape, such as 12x64x128")->required();
   matmul->add_flag("--transpose-input", layer.matmul.transpose_input, "The input is K x M");
   matmul->add_flag("--transpose-right", layer.matmul.transpose_right, "The right side is N x K");
   matmul->add_flag("--constant", layer.constant_right, "Pack the right side once");
@@ -112,6 +177,11 @@ void add_operators(CLI::App& app, Layer& layer, Options& options) {
   add_blocks(add("space-to-depth", Kind::space_to_depth, "Blocks of pixels into channels"),
              layer.blocks);
   add_packing(add("pack", Kind::pack, "Packing of a matrix for GEMM"), layer.pack.packing);
+  CLI::App* elementwise = add("elementwise", Kind::elementwise, "A function of each element");
+  add_function(elementwise, "--function", 3, flags, "What to compute")->required();
+  add_shape(elementwise, "--right", layer.right,
+            "Of the other inputs; by default that of the first");
+  add_choice(elementwise, "--output-type", flags.output_type, kTypes, "Such as a cast's");
 }
 
 }  // namespace
@@ -121,7 +191,7 @@ Options parse_options(int argc, char** argv) {
   CLI::App app("Times a network's layers, or one operator, against this machine's limits.",
                "tw-profile");
   app.fallthrough()->require_subcommand(0, 1)->set_version_flag("--version", tw_version());
-  app.add_option("--threads", options.settings.threads, "Threads to use")
+  app.add_option("--threads", options.threads, "Threads to use")
       ->check(CLI::Range(1, TW_MAX_THREADS))
       ->capture_default_str();
   app.add_option("--isa", options.isa, "The highest ISA to use, as for TILEWRIGHT_MAX_ISA");
@@ -130,39 +200,31 @@ Options parse_options(int argc, char** argv) {
          "auto, direct, winograd or winograd-HxW. In a network, layers that lack it use auto")
       ->capture_default_str();
   app.add_flag("--warm,!--cold", options.settings.warm,
-               "Whether weights stay in cache. Cold, as in a network, is the default");
+               "Whether caches are kept between runs. Cold is the default");
   app.add_option("--seconds", options.seconds, "Time to spend on each layer")
       ->check(CLI::Range(0.0, 3600.0))
       ->capture_default_str();
   app.add_flag("--json", options.json, "Print JSON");
 
-  const std::map<std::string, int32_t> types = {
-      {"f32", TW_F32}, {"f16", TW_F16}, {"s8", TW_S8}, {"u8", TW_U8}};
-  tw_type type = TW_F32, weight_type = TW_TYPE_NONE;
-  add_choice(&app, "--type", type, types, "Of the tensors; f32 by default");
-  add_choice(&app, "--weight-type", weight_type, types,
-             "By default that of the tensors, or s8 for codes");
+  add_choice(&app, "--type", options.settings.type, kTypes, "Of the tensors; f32 by default");
+  add_choice(&app, "--weight-type", options.settings.weight_type, kTypes,
+             "By default that of the tensors, or s8 if they are quantized");
 
   size_t batch = 1;
   for (const auto& network : networks()) {
-    app.add_subcommand(network.first)
-        ->group("Networks")
-        ->callback([&] { options.layers = network.second(batch); })
-        ->add_option("--batch", batch, "Images at a time")
-        ->check(CLI::Range(1, 4096));
+    CLI::App* command = app.add_subcommand(network.first)->group("Networks");
+    command->callback([&] { options.network = network.second(batch); });
+    command->add_option("--batch", batch, "Images at a time")->check(CLI::Range(1, 4096));
+    command->add_flag("--nodes", options.nodes, "Print its nodes as JSON, and time nothing");
   }
-  Layer layer;
-  add_operators(app, layer, options);
+  OperatorFlags flags;
+  add_operators(app, flags, options);
   app.add_subcommand("limits", "FMA peak and streaming bandwidth")->group("Machine");
   try {
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) throw CLI::RequiredError("A network or an operator");
   } catch (const CLI::ParseError& error) {
     std::exit(app.exit(error));
-  }
-  for (Layer& each : options.layers) {
-    each.type = type, each.weight_type = weight_type;
-    each.residual = each.residual && type != TW_S8 && type != TW_U8;
   }
   return options;
 }

@@ -4,16 +4,18 @@
 #include <string>
 #include <vector>
 
-#include "bench/profile/workload.h"
+#include "bench/profile/model.h"
 
 namespace tw::bench {
 
 struct Options {
-  std::vector<Layer> layers;  // none, to measure only the machine's limits
+  Network network;  // empty, to measure only the machine's limits
   Settings settings;
+  size_t threads = 1;
   std::string isa;
   double seconds = 0.1;
   bool json = false;
+  bool nodes = false;
 };
 
 // Exits after --help, or with a message after a bad flag.

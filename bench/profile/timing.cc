@@ -11,6 +11,8 @@
 namespace tw::bench {
 namespace {
 
+constexpr size_t kLeastSamples = 3;
+
 void on_each_thread(const tw_executor& executor, std::function<void(size_t)> body) {
   const tw_task call = [](void* context, size_t thread) {
     (*static_cast<decltype(body)*>(context))(thread);
@@ -45,13 +47,26 @@ double best_seconds(double budget, const std::function<void()>& body,
   constexpr double kShortestSample = 50e-6;
   const double end = now() + budget;
   double best = INFINITY;
-  for (size_t sample = 0, calls = 1; sample < 3 || now() < end; ++sample) {
+  for (size_t sample = 0, calls = 1; sample < kLeastSamples || now() < end; ++sample) {
     if (prepare) prepare();
     const double start = now();
     for (size_t i = 0; i < calls; ++i) body();
     const double seconds = now() - start;
     best = std::min(best, seconds / calls);
     if (!prepare && seconds < kShortestSample) calls *= 2;
+  }
+  return best;
+}
+
+std::vector<double> best_of_each(double budget, const std::function<std::vector<double>()>& pass,
+                                 const std::function<void()>& prepare) {
+  const double end = now() + budget;
+  std::vector<double> best;
+  for (size_t sample = 0; sample < kLeastSamples || now() < end; ++sample) {
+    if (prepare) prepare();
+    const std::vector<double> times = pass();
+    best.resize(times.size(), INFINITY);
+    for (size_t i = 0; i < times.size(); ++i) best[i] = std::min(best[i], times[i]);
   }
   return best;
 }

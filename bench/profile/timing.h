@@ -14,6 +14,10 @@ double now();
 double best_seconds(double budget, const std::function<void()>& body,
                     const std::function<void()>& prepare = nullptr);
 
+// The same for each of the times that `pass` returns.
+std::vector<double> best_of_each(double budget, const std::function<std::vector<double>()>& pass,
+                                 const std::function<void()>& prepare = nullptr);
+
 // Reads each cache line.
 void touch(const client::Bytes& bytes);
 

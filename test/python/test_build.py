@@ -62,6 +62,37 @@ def test_profile_of_a_network():
     operations = sum(layer["direct_flops"] * layer["seconds"] for layer in layers)
     assert operations == pytest.approx(2 * 1.814e9, rel=1e-3)
     assert all(layer["share_of_limit"] > 0 for layer in layers)
+    assert layers[3]["name"] == "layer1.0.conv2 + add + relu"
+    assert report["seconds"] > 0
+    assert report["difference_from_direct"] < 1e-4
+
+
+@pytest.mark.parametrize("flags", ["--type f16", "--type s8", "--algorithm winograd-2x2"])
+def test_profile_of_a_network_with_other_settings(flags):
+    layers = json.loads(profile(f"resnet18 --warm --json {flags}").stdout)["layers"]
+    assert (layers[-1]["share_of_limit"] is None) == (flags == "--type s8")
+    assert layers[2]["algorithm"] == "winograd-2x2" or "--type" in flags
+
+
+def test_profile_prints_the_nodes_of_a_network():
+    nodes = {node["name"]: node for node in json.loads(profile("unet --nodes").stdout)}
+    assert nodes["up1.concat"]["sources"] == ["down1.conv2.relu", "up1.shuffle"]
+    assert nodes["up1.conv1"]["input"] == [1, 256, 256, 64]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "name"),
+    [
+        ("elementwise --function multiply_add --input 9x33 --right 33", "multiply_add"),
+        ("elementwise --function cast --input 99 --output-type f16", "cast"),
+        ("elementwise --function sigmoid --input 99 --type s8", "sigmoid"),
+        ("fully-connected --input 9x8 --outputs 7 --activation log", "fully-connected + log"),
+        ("conv --input 1x9x9x8 --outputs 7 --kernel 3 --residual --relu", "conv + add + relu"),
+    ],
+)
+def test_profile_of_functions(arguments, name):
+    (layer,) = json.loads(profile(f"{arguments} --warm --json").stdout)["layers"]
+    assert layer["name"] == name
 
 
 def test_profile_of_one_operator():
@@ -81,6 +112,9 @@ def test_profile_of_one_operator():
         ("conv --input 1x2x2x1 --outputs 1 --kernel 3", "output height"),
         ("conv --input 1x-2x2x1 --outputs 1 --kernel 3", "--input"),
         ("conv --input 1x8x8x1 --outputs 1 --kernel 3 --padding 1x1", "--padding"),
+        ("conv --input 1x8x8x1 --outputs 1 --kernel 3 --activation add", "--activation"),
+        ("elementwise --function relu --input 4 --right 4", "takes one input"),
+        ("elementwise --function add --input 4 --right 3", "broadcast"),
     ],
 )
 def test_profile_refusals(arguments, message):
