@@ -38,6 +38,9 @@ add_test(NAME without_cpuinfo COMMAND operator_tests --gtest_brief=1 --gtest_fil
 set_tests_properties(without_cpuinfo PROPERTIES ENVIRONMENT "TILEWRIGHT_FAIL_CPUINFO=1;TILEWRIGHT_TEST_PERCENT=10")
 
 if(TILEWRIGHT_BUILD_TOOLS)
+  add_executable(replay_tests replay_test.cc)
+  target_link_libraries(replay_tests PRIVATE tilewright_workloads GTest::gtest_main)
+  add_test(NAME replay COMMAND replay_tests --gtest_brief=1)
   add_test(NAME c_example COMMAND conv_example)
   set_tests_properties(c_example PROPERTIES PASS_REGULAR_EXPRESSION "^2 3 3 2\n")
   add_test(NAME kernel_benchmarks COMMAND bench_kernels --benchmark_min_time=0.00001)

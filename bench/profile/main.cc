@@ -38,6 +38,9 @@ void profile(const Options& options) {
     const Progress progress("Measuring");
     const Model model(options.network, options.settings);
     report.profile = measure(model, options, report.limits, executor);
+    report.simulations =
+        simulate(model, options.simulated_threads, options.seconds * report.profile.steps.size(),
+                 cache_preparation(model, options.settings.warm, executor));
   }
   (options.json ? print_json : print_table)(report);
 }

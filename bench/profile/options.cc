@@ -204,6 +204,9 @@ Options parse_options(int argc, char** argv) {
   app.add_option("--seconds", options.seconds, "Time to spend on each layer")
       ->check(CLI::Range(0.0, 3600.0))
       ->capture_default_str();
+  app.add_option("--simulate", options.simulated_threads,
+                 "Estimate the time on these numbers of threads, from tasks timed on one")
+      ->check(CLI::Range(1, TW_MAX_THREADS));
   app.add_flag("--json", options.json, "Print JSON");
 
   add_choice(&app, "--type", options.settings.type, kTypes, "Of the tensors; f32 by default");

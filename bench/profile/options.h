@@ -12,6 +12,7 @@ struct Options {
   Network network;  // empty, to measure only the machine's limits
   Settings settings;
   size_t threads = 1;
+  std::vector<size_t> simulated_threads;
   std::string isa;
   double seconds = 0.1;
   bool json = false;

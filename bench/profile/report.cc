@@ -5,11 +5,26 @@
 #include <nlohmann/json.hpp>
 
 namespace tw::bench {
+namespace {
+
+void print_simulation(const Simulation& simulation) {
+  std::printf(
+      "\nSimulated on %zu threads: %.3f ms, balance %.0f%%, %.2fx one thread. Most is lost in:\n",
+      simulation.threads, simulation.seconds * 1e3, 100 * simulation.balance, simulation.speed_up);
+  for (const SimulatedStep& step : simulation.worst_steps) {
+    std::printf("%9.1f of %7.1f us %5zu task%s  %s\n", step.lost_seconds * 1e6, step.seconds * 1e6,
+                step.tasks, step.tasks == 1 ? " " : "s", step.name.c_str());
+  }
+}
+
+}  // namespace
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Limits::Bandwidth, bytes, read, copy)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measurement, name, shape, algorithm, kernel, threads,
                                    workspace_bytes, weight_bytes, seconds, direct_flops, limit,
                                    share_of_limit)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SimulatedStep, name, tasks, seconds, lost_seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Simulation, threads, seconds, balance, speed_up, worst_steps)
 NLOHMANN_JSON_SERIALIZE_ENUM(Kind, {{Kind::pack, nullptr},
                                     {Kind::conv, "conv"},
                                     {Kind::fully_connected, "fully-connected"},
@@ -60,6 +75,7 @@ void print_json(const Report& report) {
   if (!profile.steps.empty()) json.update(whole);
   // What is known of the whole run is then known of its one layer.
   if (profile.steps.size() == 1) json["layers"][0].update(whole);
+  if (!report.simulations.empty()) json["simulations"] = report.simulations;
   std::puts(json.dump(2).c_str());
 }
 
@@ -111,6 +127,7 @@ void print_table(const Report& report) {
   std::printf("Outputs differ from the direct algorithm's by at most %.1e of the largest.\n",
               profile.difference_from_direct);
   std::puts("GFLOP/s counts the operations of a direct algorithm, so Winograd can pass the peak.");
+  for (const Simulation& simulation : report.simulations) print_simulation(simulation);
 }
 
 }  // namespace tw::bench

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "bench/profile/measure.h"
+#include "bench/profile/simulate.h"
 
 namespace tw::bench {
 
@@ -14,6 +15,7 @@ struct Report {
   bool warm;
   Limits limits;
   Profile profile = {};  // with no steps, if only the limits were measured
+  std::vector<Simulation> simulations = {};
 };
 
 void print_table(const Report& report);

@@ -64,11 +64,14 @@ std::vector<double> best_of_each(double budget, const std::function<std::vector<
   std::vector<double> best;
   for (size_t sample = 0; sample < kLeastSamples || now() < end; ++sample) {
     if (prepare) prepare();
-    const std::vector<double> times = pass();
-    best.resize(times.size(), INFINITY);
-    for (size_t i = 0; i < times.size(); ++i) best[i] = std::min(best[i], times[i]);
+    keep_least(best, pass());
   }
   return best;
+}
+
+void keep_least(std::vector<double>& best, const std::vector<double>& times) {
+  best.resize(times.size(), INFINITY);
+  for (size_t i = 0; i < times.size(); ++i) best[i] = std::min(best[i], times[i]);
 }
 
 void touch(const client::Bytes& bytes) { touch(bytes.data(), bytes.size()); }

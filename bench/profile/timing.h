@@ -18,6 +18,9 @@ double best_seconds(double budget, const std::function<void()>& body,
 std::vector<double> best_of_each(double budget, const std::function<std::vector<double>()>& pass,
                                  const std::function<void()>& prepare = nullptr);
 
+// Lowers each of `best`, which may be empty at first, to the matching time.
+void keep_least(std::vector<double>& best, const std::vector<double>& times);
+
 // Reads each cache line.
 void touch(const client::Bytes& bytes);
 

@@ -74,6 +74,16 @@ def test_profile_of_a_network_with_other_settings(flags):
     assert layers[2]["algorithm"] == "winograd-2x2" or "--type" in flags
 
 
+def test_profile_simulates_more_threads():
+    one, many = json.loads(profile("resnet18 --simulate 1 16 --warm --json").stdout)["simulations"]
+    assert one["balance"] == pytest.approx(1)
+    assert many["threads"] == 16
+    assert 1 / 16 < many["balance"] <= 1
+    losses = [step["lost_seconds"] for step in many["worst_steps"]]
+    assert len(losses) == 5
+    assert losses == sorted(losses, reverse=True)
+
+
 def test_profile_prints_the_nodes_of_a_network():
     nodes = {node["name"]: node for node in json.loads(profile("unet --nodes").stdout)}
     assert nodes["up1.concat"]["sources"] == ["down1.conv2.relu", "up1.shuffle"]
@@ -107,6 +117,7 @@ def test_profile_of_one_operator():
         ("", "A network or an operator"),
         ("alexnet", "alexnet"),
         ("resnet18 --threads 0", "--threads"),
+        ("resnet18 --simulate 0", "--simulate"),
         ("resnet18 --isa avx9", "must be one of"),
         ("resnet18 --algorithm fft", "fft"),
         ("conv --input 1x2x2x1 --outputs 1 --kernel 3", "output height"),
