@@ -40,6 +40,7 @@ struct Layer {
   std::vector<size_t> input = {}, right = {};
   tw_window window = TW_WINDOW_INIT;
   size_t outputs = 0, groups = 1;
+  float gain = 1;  // of the seeded weights, over those that keep the values' size
   tw_reduction reduction = TW_REDUCE_MEAN;
   std::vector<int32_t> axes = {1, 2};  // or the permutation
   tw_depth_to_space_desc blocks = TW_DEPTH_TO_SPACE_DESC_INIT;

@@ -27,7 +27,7 @@ client::Bytes random_weights(const Layer& layer, tw_type type) {
           : depth_of(layer) * layer.outputs;
   if (count > 0x1p34) throw std::runtime_error("the weights would pass 64 GiB");
   return random_values(type, static_cast<size_t>(count),
-                       static_cast<float>(std::sqrt(2 / depth_of(layer))));
+                       static_cast<float>(layer.gain * std::sqrt(2 / depth_of(layer))));
 }
 
 struct Weights {

@@ -34,6 +34,7 @@ class Builder {
         usual_desc(function);
   }
   void add(const std::string& prefix, const Tensor& other) {
+    layers.back().gain = 0.25F;  // Or the sums would grow from block to block, and overflow f16.
     activate(prefix, TW_ADD);
     layers.back().sources.push_back(other.name);
   }
