@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from . import ROOT
-from .operators import Array, Problem
+from .operators import Array, Elementwise, Problem
 from .peers import MEMCPY, OURS, PEERS, Plan
 
 TURN_SECONDS = 0.015
@@ -91,7 +91,7 @@ def difference(output: Array, ours: Array) -> float:
     expected = ours.astype(np.float64)
     error = np.abs(output.reshape(ours.shape) - expected)
     if ours.dtype.kind != "f":
-        error = np.maximum(error - 1, 0)  # Codes may round differently.
+        error = np.maximum(error - 1, 0)  # Quantized values may round differently.
     return float(np.linalg.norm(error) / np.linalg.norm(expected))
 
 
@@ -108,9 +108,11 @@ def compete(workers: Iterable[Worker], problem: Problem, rounds: int) -> Outcome
                     missing[worker.name] = str(error)
         return answers
 
+    # There are many elementwise cases, and each takes only microseconds.
+    turn = TURN_SECONDS / 5 if isinstance(problem.op, Elementwise) else TURN_SECONDS
     call_all("prepare", problem)
     for _ in range(rounds):
-        seconds = call_all("sample", TURN_SECONDS)
+        seconds = call_all("sample", turn)
     results = call_all("result")
     if OURS in missing:
         return Outcome(None, {}, missing)

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from random import Random
 
 from .networks import NETWORKS
 from .operators import (
     Conv,
     DepthToSpace,
+    Elementwise,
     FullyConnected,
     MatMul,
     Move,
@@ -39,8 +41,9 @@ class Family:
             while self.draw:
                 op = self.draw(rng)
                 cost = max(direct_flops(op) / 4e9, tensor_bytes(op) / 48e6)
-                # A smaller move is over in a few microseconds, most of them spent in Python.
-                if low <= cost <= high and not (isinstance(op, Move) and tensor_bytes(op) < 2**17):
+                # A smaller one is over in a few microseconds, most of them spent in Python.
+                too_small = isinstance(op, Move | Elementwise) and tensor_bytes(op) < 2**17
+                if low <= cost <= high and not too_small:
                     cases.append(op)
                     break
         return cases
@@ -194,6 +197,33 @@ def draw_pack(rng: Random) -> Pack:
     return Pack(shape, n0, k0, h0, rng.random() < 0.5)
 
 
+FUNCTIONS = [
+    *product(
+        ["add", "subtract", "multiply", "divide", "min", "max"], ["tensor", "channel", "scalar"]
+    ),
+    *product(["power"], ["tensor", "scalar"]),
+    ("prelu", "channel"),
+    *product(
+        ["clamp", "relu", "leaky_relu", "sigmoid", "silu", "hard_sigmoid", "hard_swish"], [""]
+    ),
+    *product(["gelu", "gelu_tanh", "erf", "tanh", "exp", "log", "sin", "cos", "sqrt"], [""]),
+    *product(["abs", "negate", "cast"], [""]),
+]
+
+
+def draw_elementwise(rng: Random) -> Elementwise:
+    return Elementwise(draw_image(rng, log_uniform(rng, 3, 512)), *rng.choice(FUNCTIONS))
+
+
+# Three f32 tensors of the first shape fit in 1 MiB of L2, and one of the second is six times that.
+ELEMENTWISE = Family(
+    [
+        Elementwise(shape, function, operand)
+        for shape in [(1, 28, 28, 80), (1, 112, 112, 128)]
+        for function, operand in FUNCTIONS
+    ],
+    draw_elementwise,
+)
 POOLS = [(112, 64, 3, 2), (56, 128, 2, 2), (28, 192, 3, 1), (20, 256, 5, 1), (20, 256, 13, 1)]
 POOL = Family(
     [
@@ -349,6 +379,7 @@ FAMILIES = {
     **in_types("conv", NETWORK_CONV, "f16 s8"),
     **in_types("conv-depthwise", DEPTHWISE, "f16 s8"),
     **in_types("gemm", GEMM, "s8"),
+    **in_types("elementwise", ELEMENTWISE, "f32 f16"),
     **in_types("reduce", REDUCE, "f32 f16 s8 u8"),
     **in_types("pool", POOL, "f32 f16 s8 u8"),
     **in_types("depth-to-space", DEPTH_TO_SPACE, "f32 f16 u8"),

@@ -22,11 +22,15 @@ def spell(shape: Shape) -> str:
 @dataclass(frozen=True)
 class Operator:
     input_shape: Shape
-    dtype: str = field(default="float32", kw_only=True)  # Codes have scale 1 and zero point 0.
+    dtype: str = field(default="float32", kw_only=True)  # If quantized: scale 1, zero point 0.
 
     @property
     def output_shape(self) -> Shape:
         raise NotImplementedError
+
+    @property
+    def output_dtype(self) -> str:
+        return self.dtype
 
     def trivial(self) -> "Operator":
         """So little of the same work that its time is a library's cost per call."""
@@ -247,6 +251,43 @@ class Pack(Move):
 
 
 @dataclass(frozen=True)
+class Elementwise(Operator):
+    """A function of NHWC images, by Tilewright's name for it. A cast is to the other float type."""
+
+    function: str
+    operand: str = ""  # The second input, if there is one: "tensor", "channel" or "scalar".
+    planar: bool = False  # Whether a peer is to take the images channels first.
+
+    @property
+    def parameters(self) -> tuple[float, float]:
+        """Alpha and beta."""
+        usual = {"clamp": (0.0, 6.0), "leaky_relu": (0.01, 0.0), "hard_sigmoid": (1 / 6, 0.5)}
+        return usual.get(self.function, (0.0, 0.0))
+
+    @property
+    def right_shape(self) -> Shape:
+        shapes = {"tensor": self.input_shape, "channel": self.input_shape[-1:], "scalar": (1,)}
+        return shapes.get(self.operand, (0,))
+
+    @property
+    def output_shape(self) -> Shape:
+        return self.input_shape
+
+    @property
+    def output_dtype(self) -> str:
+        other = "float16" if self.dtype == "float32" else "float32"
+        return other if self.function == "cast" else self.dtype
+
+    def trivial(self) -> Operator:
+        return replace(self, input_shape=(1, 2, 2, 16))
+
+    def __str__(self) -> str:
+        return f"{self.function} {spell(self.input_shape)}" + f" by {self.operand}" * bool(
+            self.operand
+        )
+
+
+@dataclass(frozen=True)
 class Network(Operator):
     """A whole ONNX model, with its own layout of input and output."""
 
@@ -265,8 +306,9 @@ def weight_shape(op: Operator) -> Shape:
 
 
 def tensor_bytes(op: Operator) -> int:
-    shapes = op.input_shape, weight_shape(op), op.output_shape
-    return np.dtype(op.dtype).itemsize * sum(map(math.prod, shapes))
+    right = op.right_shape if isinstance(op, Elementwise) else weight_shape(op)
+    read = np.dtype(op.dtype).itemsize * (math.prod(op.input_shape) + math.prod(right))
+    return read + np.dtype(op.output_dtype).itemsize * math.prod(op.output_shape)
 
 
 def depth(op: Operator) -> int:
@@ -285,12 +327,18 @@ class Problem:
     x: Array
     weights: Array
     bias: Array
+    right: Array = field(default_factory=lambda: np.empty(0))  # Of an elementwise function.
 
     @staticmethod
     def random(op: Operator) -> "Problem":
         rng = np.random.default_rng(0)
         shapes = op.input_shape, weight_shape(op), weight_shape(op)[:1]
         x, weights, bias = (rng.random(shape, np.float32) - np.float32(0.5) for shape in shapes)
+        if isinstance(op, Elementwise):
+            # Activations bend within a few units of zero. The right side is safe to divide by.
+            x = 8 * x + (4.1 if op.function in ("log", "sqrt", "power") else 0)
+            right = rng.uniform(0.5, 1.5, op.right_shape)
+            return Problem(op, x.astype(op.dtype), weights, bias, right.astype(op.dtype))
         if isinstance(op, Reduce):
             x += 0.1  # Or a long mean would be all cancellation, and the outputs would not compare.
         if np.dtype(op.dtype).kind != "f":
@@ -309,11 +357,18 @@ class Problem:
 
     @property
     def weight_scale(self) -> float:
-        """Spreads the results of a quantized filter over the codes."""
+        """Spreads the results of a quantized filter over the type's range."""
         return 0.008 / math.sqrt(depth(self.op))
 
+    def layouts(self) -> list["Problem"]:
+        """The forms to offer a peer. Only a function by channel can be faster in either."""
+        if isinstance(self.op, Elementwise) and self.op.operand == "channel":
+            planar = replace(self.op, planar=True)
+            return [self, replace(self, op=planar, right=self.right.reshape(-1, 1, 1))]
+        return [self]
+
     def in_floats(self) -> "Problem":
-        """The same filter on f32, which is the fastest that a peer computes halves."""
+        """The same filter on f32, which is the fastest that a peer computes f16."""
         if self.weights.size == 0 or self.weights.dtype != np.float16:
             return self
         x, weights = self.x.astype(np.float32), self.weights.astype(np.float32)

@@ -39,10 +39,12 @@ class Model:
         self, name: str, options: str, inputs: list[int], output: int, **fields: Any
     ) -> int:
         code = getattr(schema.BuiltinOperator, name)
-        self.codes.append(schema.OperatorCodeT(deprecatedBuiltinCode=code, builtinCode=code))
+        short = min(code, schema.BuiltinOperator.PLACEHOLDER_FOR_GREATER_OP_CODES)
+        self.codes.append(schema.OperatorCodeT(deprecatedBuiltinCode=short, builtinCode=code))
         layer = schema.OperatorT(len(self.codes) - 1, inputs, [output])
-        layer.builtinOptionsType = getattr(schema.BuiltinOptions, options)
-        layer.builtinOptions = getattr(schema, f"{options}T")(**fields)
+        if options:
+            layer.builtinOptionsType = getattr(schema.BuiltinOptions, options)
+            layer.builtinOptions = getattr(schema, f"{options}T")(**fields)
         self.graph.operators.append(layer)
         return output
 

@@ -7,9 +7,9 @@ import _tools  # MNN's converter, without the wrapper that uploads usage statist
 import MNN
 import numpy as np
 
-from ..operators import Array, Conv, FullyConnected, Problem, channels_first, channels_last
+from ..operators import Array, Conv, Elementwise, FullyConnected, Problem, channels_last
 from . import Runner
-from .onnx_model import build_model, is_planar
+from .onnx_model import build_model, is_planar, model_input, right_input
 
 VERSION = MNN.version()
 
@@ -24,8 +24,15 @@ def prepare(problem: Problem, threads: int) -> list[Runner]:
         x, weights = problem.x[:, None, None], problem.weights[:, None, None]
         conv = Conv(x.shape, (1, 1), outputs=problem.op.outputs)
         problem = Problem(conv, x, weights, problem.bias)
-    if problem.op.dtype != "float32" or not is_planar(problem):
+    op = problem.op
+    if {op.dtype, op.output_dtype} != {"float32"} or not (
+        is_planar(problem) or isinstance(op, Elementwise)
+    ):
         raise NotImplementedError
+    return [runner(problem.layouts()[-1], threads)]  # Its own layouts have channels first.
+
+
+def runner(problem: Problem, threads: int) -> Runner:
     with TemporaryDirectory() as folder:
         source, target = f"{folder}/layer.onnx", f"{folder}/layer.mnn"
         Path(source).write_bytes(build_model(problem))
@@ -33,17 +40,19 @@ def prepare(problem: Problem, threads: int) -> list[Runner]:
         _tools.mnnconvert(["mnnconvert", "-f", "ONNX", "--keepInputFormat=0", *files])
         interpreter = MNN.Interpreter(target)
     session = interpreter.createSession({"numThread": threads, "precision": "high"})
-    planar = channels_first(problem.x)
+    inputs = {"x": model_input(problem)} | right_input(problem)
 
     def output() -> Array:
         # A grouped convolution overwrites its input, so it is loaded anew. While timing, the bias
         # keeps the recycled values from decaying to denormals.
-        interpreter.getSessionInput(session).copyFrom(host_tensor(planar))
+        for name, array in inputs.items():
+            interpreter.getSessionInput(session, name).copyFrom(host_tensor(array))
         interpreter.runSession(session)
         packed = interpreter.getSessionOutput(session)
         host = host_tensor(np.zeros(packed.getShape(), np.float32))
         packed.copyToHostTensor(host)
-        return channels_last(host.getNumpyData().copy())
+        y: Array = host.getNumpyData().copy()
+        return channels_last(y) if is_planar(problem) else y
 
     output()
-    return [Runner("packed", lambda: interpreter.runSession(session), output)]
+    return Runner("packed", lambda: interpreter.runSession(session), output)

@@ -1,6 +1,7 @@
 """ncnn, through its per-layer API, on packed blobs and with shape hints."""
 
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
@@ -10,6 +11,7 @@ import numpy as np
 from ..operators import (
     Array,
     Conv,
+    Elementwise,
     FullyConnected,
     Pool,
     Problem,
@@ -35,14 +37,39 @@ def window_parameters(op: Window, stride: int, padding: Shape) -> dict[int, int]
     )
 
 
-def describe(problem: Problem) -> dict[str, dict[int, int]]:
+def function_layer(op: Elementwise) -> tuple[str, dict[int, float]]:
+    alpha, beta = op.parameters
+    binary = ["add", "subtract", "multiply", "divide", "max", "min", "power"]
+    unary = {"abs": 0, "negate": 1, "sqrt": 5, "exp": 7, "log": 8, "sin": 9, "cos": 10}
+    types = {"float32": 1, "float16": 2}
+    layers: dict[str, tuple[str, dict[int, float]]] = {
+        **{name: ("BinaryOp", {0: number}) for number, name in enumerate(binary)},
+        **{name: ("UnaryOp", {0: number}) for name, number in unary.items()},
+        "prelu": ("PReLU", {0: op.input_shape[3]}),
+        "clamp": ("Clip", {0: alpha, 1: beta}),
+        "relu": ("ReLU", {}),
+        "leaky_relu": ("ReLU", {0: alpha}),
+        "sigmoid": ("Sigmoid", {}),
+        "silu": ("Swish", {}),
+        "hard_sigmoid": ("HardSigmoid", {0: round(alpha, 7), 1: beta}),
+        "hard_swish": ("HardSwish", {0: round(1 / 6, 7), 1: 0.5}),
+        "gelu": ("GELU", {}),
+        "gelu_tanh": ("GELU", {0: 1}),
+        "erf": ("Erf", {}),
+        "tanh": ("TanH", {}),
+        "cast": ("Cast", {0: types[op.dtype], 1: types[op.output_dtype]}),
+    }
+    return layers[op.function]
+
+
+def describe(problem: Problem) -> Mapping[str, Mapping[int, float]]:
     """Returns the parameters of each layer type that can solve the problem."""
     match op := problem.op:
         case Conv():
             parameters = window_parameters(op, stride=3, padding=(14, 4, 16, 15))
             parameters |= {0: op.outputs, 2: op.dilation, 5: 1, 6: problem.weights.size}
             if problem.quantized_filter:
-                parameters |= {8: 101}  # Takes and gives codes.
+                parameters |= {8: 101}  # Takes and gives int8.
             if op.groups == 1:
                 return {"Convolution": parameters}
             return {"ConvolutionDepthWise": parameters | {7: op.groups}}
@@ -52,6 +79,8 @@ def describe(problem: Problem) -> dict[str, dict[int, int]]:
                 "InnerProduct": {0: op.outputs, 1: 1, 2: problem.weights.size},
                 "Gemm": {3: 1, 5: 1, 6: 1, 7: rows, 8: op.outputs, 9: depth, 10: 4},
             }
+        case Elementwise() if op.dtype == "float32" or op.function == "cast":
+            return dict([function_layer(op)])
         case Pool(dtype="float32"):
             parameters = window_parameters(op, stride=2, padding=(13, 3, 15, 14))
             return {"Pooling": parameters | {0: int(op.average), 5: 1}}
@@ -61,6 +90,8 @@ def describe(problem: Problem) -> dict[str, dict[int, int]]:
 
 
 def model_data(problem: Problem, kind: str) -> bytes:
+    if kind == "PReLU":
+        return problem.right.tobytes()
     weights = channels_first(problem.weights).tobytes()
     if not problem.quantized_filter:
         return F32_TAG + weights + (F32_TAG if kind == "Gemm" else b"") + problem.bias.tobytes()
@@ -88,12 +119,14 @@ def f32_net(threads: int) -> ncnn.Net:
 
 
 def runner(
-    problem: Problem, threads: int, kind: str, parameters: dict[int, int], hinted: bool
+    problem: Problem, threads: int, kind: str, parameters: Mapping[int, float], hinted: bool
 ) -> Runner:
     net = f32_net(threads)
     fields = " ".join(f"{key}={value}" for key, value in parameters.items())
     x, y = (shape_hint(s) if hinted else "" for s in (problem.x.shape, problem.op.output_shape))
-    net.load_param_mem(f"7767517\n2 2\nInput x 0 1 x {x}\n{kind} y 1 1 x y {y} {fields}\n")
+    binary = kind == "BinaryOp"
+    ends = "2 1 x x y" if binary else f"1 1 x y {y}"  # Only the count of the inputs matters.
+    net.load_param_mem(f"7767517\n2 2\nInput x 0 1 x {x}\n{kind} y {ends} {fields}\n")
     with NamedTemporaryFile(buffering=0) as file:
         file.write(model_data(problem, kind))
         net.load_model(file.name)
@@ -105,7 +138,7 @@ def runner(
     # A blob holds one image, so a batch is a call for each.
     planar = channels_first(problem.x)
     images = list(planar) if planar.ndim == 4 else [planar]
-    packs = [8, 1] if problem.quantized_filter else PACKS
+    packs = [8, 1] if problem.quantized_filter else PACKS if layer.support_packing else [1]
     pack = next(pack for pack in packs if len(images[0]) % pack == 0)
     blobs = [(repack(ncnn.Mat(image).clone(), pack), ncnn.Mat()) for image in images]
 
@@ -113,11 +146,25 @@ def runner(
         for x, y in blobs:
             layer.forward(bottom_blob=x, top_blob=y, opt=net.opt)
 
+    pairs = []
+    if binary:
+        # A list of outputs is passed as a copy, so each must have its memory already.
+        blobs = [(x, x.clone(ALLOCATOR)) for x, _ in blobs]
+        right = problem.right
+        rights = channels_first(right) if right.ndim == 4 else [right[:, None, None]] * len(blobs)
+        for (first, result), second in zip(blobs, rights, strict=True):
+            packed = repack(ncnn.Mat(second).clone(), pack if second.size > 1 else 1)
+            pairs.append(([first, packed], [result]))
+
+    def run_binary() -> None:
+        for inputs, outputs in pairs:
+            layer.forward(inputs, outputs, net.opt)
+
     def output() -> Array:
         results = np.array([np.array(repack(y, 1)) for _, y in blobs])
         return channels_last(results) if planar.ndim == 4 else results
 
-    return Runner(kind, run, output, calls=len(blobs))
+    return Runner(kind, run_binary if binary else run, output, calls=len(blobs))
 
 
 def prepare(problem: Problem, threads: int) -> list[Runner]:

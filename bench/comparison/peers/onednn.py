@@ -10,6 +10,7 @@ import numpy as np
 from ..operators import (
     Array,
     Conv,
+    Elementwise,
     FullyConnected,
     Move,
     Operator,
@@ -24,7 +25,7 @@ from . import Runner
 
 SHIM = ctypes.CDLL(f"{sys.prefix}/lib/libonednn_shim.so")
 SHIM.version.restype = ctypes.POINTER(ctypes.c_int)
-SHIM.create.restype = SHIM.create_reorder.restype = ctypes.c_void_p
+SHIM.create.restype = SHIM.create_reorder.restype = SHIM.create_function.restype = ctypes.c_void_p
 VERSION = ".".join(map(str, SHIM.version()[:3]))
 TYPES = {"float16": 1, "float32": 3, "int8": 5, "uint8": 6}  # dnnl_data_type_t
 
@@ -52,6 +53,15 @@ class Request(ctypes.Structure):
         ("data", ctypes.c_void_p * 4),
         ("sizes", ctypes.c_int64 * 18),
         ("weight_scale", ctypes.c_float),
+    )
+
+
+class FunctionRequest(ctypes.Structure):
+    _fields_ = (
+        ("function", ctypes.c_char_p),
+        ("data", ctypes.c_void_p * 3),
+        ("sizes", ctypes.c_int64 * 10),
+        ("parameters", ctypes.c_float * 2),
     )
 
 
@@ -84,6 +94,21 @@ def reorder(op: Move, x: Array) -> Runner | None:
     return wrap("reorder", SHIM.create_reorder(view.ndim, element, *pointers), y, view)
 
 
+def function(problem: Problem, op: Elementwise) -> Runner | None:
+    x, right = aligned(problem.x), aligned(problem.right)
+    y = aligned(np.zeros(op.output_shape, op.output_dtype))
+    # Its forms of these functions are more general than ours.
+    fixed = {"silu": (1.0, 0.0), "hard_swish": (1 / 6, 0.5), "negate": (-1.0, 0.0)}
+    name, parameters = op.function, fixed.get(op.function, op.parameters)
+    if (op.function, op.operand) == ("power", "scalar"):
+        name, parameters = "scalar_power", (1.0, float(right[0]))
+    right_dims = nchw(right.shape if right.ndim == 4 else (1, max(right.size, 1)))
+    sizes = *nchw(x.shape), *right_dims, TYPES[op.dtype], TYPES[op.output_dtype]
+    data = tuple(array.ctypes.data for array in (x, right, y))
+    request = FunctionRequest(name.encode(), data, sizes, parameters)
+    return wrap(name, SHIM.create_function(ctypes.byref(request)), y, x, right)
+
+
 def wrap(name: str, address: int | None, *arrays: Array) -> Runner | None:
     """Keeps the arrays alive. The first is the output."""
     if not address:
@@ -100,10 +125,11 @@ def wrap(name: str, address: int | None, *arrays: Array) -> Runner | None:
 
 def prepare(problem: Problem, _threads: int) -> list[Runner]:
     """OMP_NUM_THREADS sets the thread count."""
-    op = problem.op
-    runners = (
-        [reorder(op, problem.x)]
-        if isinstance(op, Move)
-        else [runner(problem, *way) for way in ways(op)]
-    )
+    match op := problem.op:
+        case Move():
+            runners = [reorder(op, problem.x)]
+        case Elementwise():
+            runners = [function(problem, op)]
+        case _:
+            runners = [runner(problem, *way) for way in ways(op)]
     return [found for found in runners if found]

@@ -1,6 +1,7 @@
 // One oneDNN primitive and its tensors behind a C interface, for ctypes.
 #include <cstdint>
 #include <dnnl.hpp>
+#include <map>
 #include <string_view>
 #include <unordered_map>
 
@@ -34,6 +35,11 @@ Tag Layout(std::string_view name) {
     return (isa & avx512) == avx512 ? Tag::nChw16c : Tag::nChw8c;
   }
   return name == "nhwc" ? Tag::nhwc : name == "nchw" ? Tag::nchw : Tag::any;
+}
+
+// Reference implementations take seconds and never win.
+bool IsReference(const dnnl::primitive_desc_base& chosen) {
+  return std::string_view(chosen.impl_info_str()).starts_with("ref");
 }
 
 Layer* Create(const Request& r) {
@@ -86,8 +92,7 @@ Layer* Create(const Request& r) {
     chosen = dnnl::pooling_forward::primitive_desc(engine, inference, kind, x, y, stride, kernel,
                                                    gaps, before, after);
   }
-  // Reference implementations take seconds and never win.
-  if (std::string_view(chosen.impl_info_str()).starts_with("ref")) return nullptr;
+  if (IsReference(chosen)) return nullptr;
 
   const Tag plain = matrix ? Tag::ab : Tag::nhwc;
   auto* layer = new Layer{dnnl::primitive(chosen),
@@ -110,6 +115,65 @@ Layer* Create(const Request& r) {
   return layer;
 }
 
+// Mirrors `FunctionRequest` in onednn.py. Shapes are NCHW, and the data is channels last.
+struct FunctionRequest {
+  const char* function;
+  void *x, *right, *y;
+  int64_t dims[4], right_dims[4], type, output_type;
+  float alpha, beta;
+};
+
+Layer* CreateFunction(const FunctionRequest& r) {
+  using enum dnnl::algorithm;
+  static const std::map<std::string_view, dnnl::algorithm> binary = {
+      {"add", binary_add},    {"subtract", binary_sub}, {"multiply", binary_mul},
+      {"divide", binary_div}, {"min", binary_min},      {"max", binary_max}};
+  static const std::map<std::string_view, dnnl::algorithm> unary = {
+      {"clamp", eltwise_clip},
+      {"relu", eltwise_relu},
+      {"leaky_relu", eltwise_relu},
+      {"sigmoid", eltwise_logistic},
+      {"silu", eltwise_swish},
+      {"hard_sigmoid", eltwise_hardsigmoid},
+      {"hard_swish", eltwise_hardswish},
+      {"gelu", eltwise_gelu_erf},
+      {"gelu_tanh", eltwise_gelu_tanh},
+      {"tanh", eltwise_tanh},
+      {"exp", eltwise_exp},
+      {"log", eltwise_log},
+      {"sqrt", eltwise_sqrt},
+      {"abs", eltwise_abs},
+      {"negate", eltwise_linear},
+      {"scalar_power", eltwise_pow}};
+  const auto tensor = [](const int64_t* dims, int64_t type, void* data) {
+    return memory({{dims, dims + 4}, static_cast<memory::data_type>(type), Tag::nhwc}, engine,
+                  data);
+  };
+  const memory x = tensor(r.dims, r.type, r.x), right = tensor(r.right_dims, r.type, r.right),
+               y = tensor(r.dims, r.output_type, r.y);
+  const auto inference = dnnl::prop_kind::forward_inference;
+  const std::string_view name = r.function;
+  std::unordered_map<int, memory> arguments = {{DNNL_ARG_SRC, x}, {DNNL_ARG_DST, y}};
+  dnnl::primitive_desc_base chosen;
+  if (name == "cast") {
+    chosen = dnnl::reorder::primitive_desc(x, y);
+  } else if (name == "prelu") {
+    chosen = dnnl::prelu_forward::primitive_desc(engine, inference, x.get_desc(), right.get_desc(),
+                                                 y.get_desc());
+    arguments[DNNL_ARG_WEIGHTS] = right;
+  } else if (binary.contains(name)) {
+    chosen = dnnl::binary::primitive_desc(engine, binary.at(name), x.get_desc(), right.get_desc(),
+                                          y.get_desc());
+    arguments[DNNL_ARG_SRC_1] = right;
+  } else if (unary.contains(name)) {
+    chosen = dnnl::eltwise_forward::primitive_desc(engine, inference, unary.at(name), x.get_desc(),
+                                                   y.get_desc(), r.alpha, r.beta);
+  } else {
+    return nullptr;
+  }
+  return IsReference(chosen) ? nullptr : new Layer{dnnl::primitive(chosen.get()), arguments, y};
+}
+
 }  // namespace
 
 extern "C" {
@@ -120,6 +184,14 @@ const dnnl_version_t* version() { return dnnl_version(); }
 Layer* create(const Request* request) {
   try {
     return Create(*request);
+  } catch (const dnnl::error&) {
+    return nullptr;
+  }
+}
+
+Layer* create_function(const FunctionRequest* request) {
+  try {
+    return CreateFunction(*request);
   } catch (const dnnl::error&) {
     return nullptr;
   }

@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+from timeit import repeat
 from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime as ort
 
-from ..operators import Array, Problem, aligned, channels_last
+from ..operators import Array, Elementwise, Problem, aligned, channels_last
 from . import Runner
-from .onnx_model import build_model, is_planar, model_input, tensor
+from .onnx_model import build_model, is_planar, model_input, right_input, tensor
 
 VERSION = ort.__version__
 
@@ -37,7 +38,7 @@ def subgraph(model: onnx.ModelProto, nodes: list[onnx.NodeProto], x: Array) -> b
     return bytes(part.SerializeToString())
 
 
-def prepare(problem: Problem, threads: int) -> list[Runner]:
+def runner(problem: Problem, threads: int) -> Runner:
     with NamedTemporaryFile(suffix=".onnx") as file:
         load(build_model(problem), save_as=file.name)
         model = onnx.load(file.name)
@@ -50,20 +51,32 @@ def prepare(problem: Problem, threads: int) -> list[Runner]:
 
     nodes = [node for node in model.graph.node if not node.op_type.startswith("Reorder")]
     x = aligned(convert("ReorderInput", model_input(problem)))
-    session = load(subgraph(model, nodes, x), threads)
-    inputs = {nodes[0].input[0]: x} | {
-        right.name: aligned(problem.weights) for right in model.graph.input[1:]
+    # A function has no conversions to cut out, and its nodes may start from either input.
+    whole = isinstance(problem.op, Elementwise)
+    session = load(model.SerializeToString() if whole else subgraph(model, nodes, x), threads)
+    inputs = {session.get_inputs()[0].name: x} | {
+        name: aligned(array) for name, array in right_input(problem).items()
     }
     y = aligned(session.run(None, inputs)[0])
     binding = session.io_binding()
     for name, array in inputs.items():
         binding.bind_cpu_input(name, array)
-    binding.bind_output(nodes[-1].output[0], "cpu", 0, y.dtype, y.shape, y.ctypes.data)
+    binding.bind_output(session.get_outputs()[0].name, "cpu", 0, y.dtype, y.shape, y.ctypes.data)
 
     def output() -> Array:
         return channels_last(convert("ReorderOutput", y)) if is_planar(problem) else y
 
-    return [Runner("optimised", lambda: session.run_with_iobinding(binding), output)]
+    return Runner("optimised", lambda: session.run_with_iobinding(binding), output)
+
+
+def prepare(problem: Problem, threads: int) -> list[Runner]:
+    def trial(layout: Problem) -> float:
+        way = runner(layout, threads)  # This keeps the output's memory alive.
+        return min(repeat(way.run, number=1, repeat=20))
+
+    # Only one session is kept, since its threads would spin while another is timed.
+    layouts = problem.layouts()
+    return [runner(min(layouts, key=trial) if len(layouts) > 1 else problem, threads)]
 
 
 def prepare_network(

@@ -8,9 +8,9 @@ sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
 import openvino as ov
 
-from ..operators import MatMul, Move, Problem, Reduce, channels_last
+from ..operators import Elementwise, Move, Problem, Reduce, channels_last
 from . import Runner
-from .onnx_model import build_model, is_planar, model_input
+from .onnx_model import build_model, is_planar, model_input, right_input
 
 VERSION = ov.__version__.split("-")[0]
 CORE = ov.Core()
@@ -35,8 +35,8 @@ def runner(problem: Problem, threads: int, nhwc: bool) -> Runner:
     request = compiled.create_infer_request()
     request.get_input_tensor(0).data[...] = problem.x if nhwc else model_input(problem)
 
-    if isinstance(problem.op, MatMul):
-        request.get_input_tensor(1).data[...] = problem.weights
+    for right in right_input(problem).values():
+        request.get_input_tensor(1).data[...] = right
 
     def profiled() -> float:
         nodes = [n for n in request.profiling_info if n.node_type not in ("Reorder", "Transpose")]
@@ -47,11 +47,13 @@ def runner(problem: Problem, threads: int, nhwc: bool) -> Runner:
         "nhwc" if nhwc else "nchw",
         lambda: request.infer(share_outputs=True),
         lambda: channels_last(y.data) if is_planar(problem) and not nhwc else y.data,
-        profiled=(lambda: math.inf) if isinstance(problem.op, Move) else profiled,
+        profiled=(lambda: math.inf) if isinstance(problem.op, Move | Elementwise) else profiled,
     )
 
 
 def prepare(problem: Problem, threads: int) -> list[Runner]:
+    if isinstance(problem.op, Elementwise):
+        return [runner(each, threads, nhwc=False) for each in problem.layouts()]
     # Other layers choose their layout themselves, but a mean follows that of its input.
     planar = is_planar(problem)
     layouts = [True, False] if planar and isinstance(problem.op, Reduce) else [planar]

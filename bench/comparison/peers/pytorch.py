@@ -9,6 +9,7 @@ import torch
 from ..operators import (
     Array,
     Conv,
+    Elementwise,
     FullyConnected,
     MatMul,
     Move,
@@ -56,12 +57,35 @@ def window_layers(problem: Problem, op: Window) -> Layers:
     return {"nhwc": partial(conv, x, packed, torch.tensor(problem.bias), *steps, "none", [], "")}
 
 
+def function_layer(problem: Problem, op: Elementwise) -> Callable[[], torch.Tensor]:
+    x, right = torch.tensor(problem.x), torch.tensor(problem.right)
+    y = torch.empty(op.output_shape, dtype=getattr(torch, op.output_dtype))
+    alpha, beta = op.parameters
+    functions = torch._C._nn  # Unlike torch.nn.functional's, these take an output.
+    special: Layers = {
+        "cast": partial(y.copy_, x),
+        "prelu": partial(torch.prelu, x.flatten(0, 2), right),
+        "clamp": partial(torch.clamp, x, alpha, beta, out=y),
+        "relu": partial(torch.clamp_min, x, 0, out=y),
+        "leaky_relu": partial(functions.leaky_relu, x, alpha, out=y),
+        "gelu_tanh": partial(functions.gelu, x, approximate="tanh", out=y),
+    }
+    if op.function in special:
+        return special[op.function]
+    names = {"min": "minimum", "max": "maximum", "power": "pow", "negate": "neg"}
+    name = names.get(op.function, op.function.replace("_", ""))
+    function = getattr(torch, name, None) or getattr(functions, name)
+    return partial(function, *([x, right] if op.operand else [x]), out=y)
+
+
 def layers(problem: Problem) -> Layers:
     op = problem.op
     x, weights, bias = (torch.tensor(a) for a in (problem.x, problem.weights, problem.bias))
     match op:
         case Window():
             return window_layers(problem, op)
+        case Elementwise():
+            return {"plain": function_layer(problem, op)}
         case FullyConnected():
             packed = torch.ops.mkl._mkl_reorder_linear_weight(weights, len(x))
             linear = torch.ops.mkl._mkl_linear.default

@@ -12,6 +12,7 @@ from ..operators import (
     Array,
     Conv,
     DepthToSpace,
+    Elementwise,
     FullyConnected,
     MatMul,
     Pack,
@@ -56,6 +57,12 @@ def prepare(problem: Problem, threads: int, algorithm: str = "auto") -> list[Run
             layer = tw.FullyConnected(problem.weights, problem.bias, **scaling)
         case MatMul():
             layer, right = tw.MatMul(transpose_right=op.transposed), aligned(problem.weights)
+        case Elementwise():
+            if not hasattr(tw, "Elementwise"):  # A baseline may be older than it.
+                raise NotImplementedError
+            alpha, beta = op.parameters
+            layer = tw.Elementwise(op.function, alpha=alpha, beta=beta, dtype=op.output_dtype)
+            right = aligned(problem.right) if op.operand else None
         case Pool():
             pool = tw.AvgPool2d if op.average else tw.MaxPool2d
             layer = pool(op.kernel, stride=op.stride, padding=op.padding)
@@ -68,7 +75,7 @@ def prepare(problem: Problem, threads: int, algorithm: str = "auto") -> list[Run
         case Pack():
             flags = {"transpose": op.k0 > 1, "source_transposed": op.source_transposed}
             layer = tw.PackRhs(op.n0, op.k0, op.h0, interleave=op.k0 == 1, **flags)
-    x, y = aligned(problem.x), aligned(np.zeros(op.output_shape, op.dtype))
+    x, y = aligned(problem.x), aligned(np.zeros(op.output_shape, op.output_dtype))
     plan = layer.plan(x, right, threads=threads)
     return [
         Runner(

@@ -10,11 +10,36 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 from numpy.typing import NDArray
 
-from ..operators import Array, Conv, FullyConnected, MatMul, Move, Pool, Problem, Reduce, Window
+from ..operators import (
+    Array,
+    Conv,
+    Elementwise,
+    FullyConnected,
+    MatMul,
+    Move,
+    Pool,
+    Problem,
+    Reduce,
+    Window,
+)
 from . import Runner
 from .litert_model import Model, convert
+from .onnx_model import right_input
 
 VERSION = f"LiteRT {importlib.metadata.version('ai-edge-litert')}"
+# The other functions have the same names as ours, in capitals. Our clamp is timed as ReLU6.
+FUNCTION_NAMES = {
+    "subtract": "SUB",
+    "multiply": "MUL",
+    "divide": "DIV",
+    "min": "MINIMUM",
+    "max": "MAXIMUM",
+    "power": "POW",
+    "clamp": "RELU6",
+    "sigmoid": "LOGISTIC",
+    "gelu_tanh": "GELU",
+    "negate": "NEG",
+}
 
 
 def window_options(op: Window) -> dict[str, int]:
@@ -49,7 +74,34 @@ def describe(problem: Problem) -> tuple[str, str, dict[str, int], list[NDArray[A
     raise NotImplementedError
 
 
+def elementwise_model(problem: Problem, op: Elementwise) -> bytes:
+    if op.function in ("erf", "hard_sigmoid") or (op.function, op.dtype) == ("power", "float16"):
+        raise NotImplementedError
+    model = Model()
+    x, y = model.tensor(op.input_shape, op.dtype), model.tensor(op.input_shape, op.output_dtype)
+    inputs, constants = [x], []
+    if op.operand == "tensor":
+        inputs.append(model.tensor(op.right_shape, op.dtype))
+    elif op.operand:
+        constants.append(model.constant(problem.right))
+    name = FUNCTION_NAMES.get(op.function, op.function.upper())
+    if op.function == "silu":
+        gate = model.operator("LOGISTIC", "", [x], model.tensor(op.input_shape, op.dtype))
+        model.operator("MUL", "MulOptions", [x, gate], y)
+    else:
+        options = f"{name.title().replace('_', '')}Options"
+        fields: dict[str, dict[str, Any]] = {
+            "leaky_relu": {"alpha": op.parameters[0]},
+            "gelu_tanh": {"approximate": True},
+        }
+        options = options if hasattr(schema.BuiltinOptions, options) else ""
+        model.operator(name, options, inputs + constants, y, **fields.get(op.function, {}))
+    return model.serialize(inputs, y)
+
+
 def build_model(problem: Problem, x: Array) -> bytes:
+    if isinstance(problem.op, Elementwise):
+        return elementwise_model(problem, problem.op)
     name, options, fields, constants = describe(problem)
     op, model = problem.op, Model()
     output_shape = x.transpose(op.view()[1]).shape if isinstance(op, Move) else op.output_shape
@@ -69,8 +121,8 @@ def prepare(problem: Problem, threads: int) -> list[Runner]:
     if problem.weights.size and interpreter._get_ops_details()[-1]["op_name"] != "DELEGATE":
         raise NotImplementedError("LiteRT did not hand the layer to XNNPACK")
     interpreter.set_tensor(0, x)
-    if isinstance(problem.op, MatMul):
-        interpreter.set_tensor(2, problem.weights)
+    for right in right_input(problem).values():
+        interpreter.set_tensor(2, right)
     return [Runner("nhwc", interpreter.invoke, lambda: interpreter.get_tensor(1))]
 
 
