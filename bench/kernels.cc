@@ -33,10 +33,55 @@ void measure(benchmark::State& state, const IgemmKernel& kernel) {
   const float* a[kMaxTileRows] = {array(0)};
   float* out[kMaxTileRows] = {array(1)};
   for (size_t i = 1; i < rows; ++i) a[i] = a[i - 1] + depth, out[i] = out[i - 1] + columns;
-  const IgemmArgs args = {rows, columns,  1,       depth, a,      {array(2), depth, 0}, nullptr,
-                          0, nullptr, out, {.bias = array(3), .clamp = {0, 6}}, {0, 0, a[0], 0},      {}};
+  const IgemmArgs args = {rows,
+                          columns,
+                          1,
+                          depth,
+                          a,
+                          {array(2), depth, 0},
+                          nullptr,
+                          0,
+                          nullptr,
+                          out,
+                          {.bias = array(3), .clamp = {0, 6}},
+                          {0, 0, a[0], 0},
+                          {},
+                          {}};
   time(state, 2.0 * rows * columns * depth, 4 * (rows * (depth + columns) + depth * columns),
        [&] { kernel.run(args); });
+}
+
+void measure(benchmark::State& state, const PairedKernel& kernel) {
+  const size_t rows = kernel.max_rows, columns = 4 * kernel.panel_columns, depth = 5 * kChunkFloats;
+  const size_t stride = sizeof(RowHeader) / sizeof(float) + depth;
+  const float *given[kMaxTileRows], *a[kMaxTileRows];
+  float* out[kMaxTileRows];
+  for (size_t i = 0; i < rows; ++i)
+    given[i] = array(3) + i * depth, a[i] = array(0) + (i + 1) * stride - depth,
+    out[i] = array(1) + i * columns;
+  const PrepareArgs preparing = {given,
+                                 rows,
+                                 depth,
+                                 kChunkTriples,
+                                 array(3),
+                                 reinterpret_cast<RowHeader*>(array(0)),
+                                 stride * sizeof(float)};
+  const IgemmArgs args = {rows,
+                          columns,
+                          1,
+                          depth,
+                          a,
+                          {array(2), depth, 0},
+                          nullptr,
+                          0,
+                          nullptr,
+                          out,
+                          {.bias = array(3)},
+                          {0, 0, a[0], 0},
+                          {},
+                          {array(3), array(3), array(3), array(3)}};
+  time(state, 2.0 * rows * columns * depth, 4 * (rows * (depth + columns) + depth * columns),
+       [&] { kernel.prepare(preparing), kernel.run(args); });
 }
 
 void measure(benchmark::State& state, const BatchGemmKernel& kernel) {
@@ -81,12 +126,13 @@ void measure(benchmark::State& state, const WidenKernel& kernel) {
 }
 
 void measure(benchmark::State& state, const NarrowKernel& kernel) {
-  const NarrowArgs args = {.src = array(0),
-                           .dst = array(1),
-                           .count = 64,
-                           .inner = {32, 256, 128},
-                           .epilogue = {.scales = kernel.quantizes ? array(3) : nullptr, .clamp = {0, 100}},
-                           .integer_bias = reinterpret_cast<int32_t*>(array(2))};
+  const NarrowArgs args = {
+      .src = array(0),
+      .dst = array(1),
+      .count = 64,
+      .inner = {32, 256, 128},
+      .epilogue = {.scales = kernel.quantizes ? array(3) : nullptr, .clamp = {0, 100}},
+      .integer_bias = reinterpret_cast<int32_t*>(array(2))};
   time(state, 0, args.count * args.inner.length * (kernel.quantizes ? 5 : 6),
        [&] { kernel.run(args); });
 }
@@ -99,7 +145,8 @@ void measure(benchmark::State& state, const ElementwiseKernel& kernel) {
                                 .out_stride = 0,
                                 .alpha = 0.25F,
                                 .beta = 1};
-  time(state, 0, args.count * (kernel.arity + 1) * sizeof(float), [&] { kernel.run(args); });
+  time(state, 0, args.count * (kernel.arity * size_of(kernel.src) + size_of(kernel.dst)),
+       [&] { kernel.run(args); });
 }
 
 void measure(benchmark::State& state, const PassKernel& kernel) {
@@ -151,7 +198,7 @@ void measure(benchmark::State& state, const DepthwiseKernel& kernel) {
                               0,
                               array(2),
                               kPixel,
-depthwise_epilogue(kernel.type)};
+                              depthwise_epilogue(kernel.type)};
   time(state, 6.0 * kernel.taps * outputs * kChannels, kPixel * (3 * columns + outputs),
        [&] { kernel.run(args); });
 }
@@ -160,9 +207,22 @@ void measure(benchmark::State& state, const SlideKernel& kernel) {
   const size_t outputs = 28, columns = (outputs - 1) * kernel.stride + 3;
   const float* x = array(0);
   const std::vector<ChannelVector> vectors = channel_vectors(kernel.lanes);
-  SlideArgs args = {
-      outputs,         2,       {}, 0, columns,  {x, x, x, x}, vectors.data(),   vectors.size(),
-      array(1),        nullptr, 0,  0, array(2), kPixel,       outputs * kPixel, depthwise_epilogue(kernel.type)};
+  SlideArgs args = {outputs,
+                    2,
+                    {},
+                    0,
+                    columns,
+                    {x, x, x, x},
+                    vectors.data(),
+                    vectors.size(),
+                    array(1),
+                    nullptr,
+                    0,
+                    0,
+                    array(2),
+                    kPixel,
+                    outputs * kPixel,
+                    depthwise_epilogue(kernel.type)};
   for (size_t i = 0; i < 5; ++i) args.rows[i] = {x + i * columns * kChannels, kPixel};
   time(state, 36.0 * outputs * kChannels, kPixel * ((3 + kernel.stride) * columns + 2 * outputs),
        [&] { kernel.run(args); });
@@ -230,12 +290,12 @@ void measure(benchmark::State& state, const InterleaveKernel& kernel) {
   std::vector<size_t> offsets;
   for (size_t i = 0; i < kernel.ways; ++i) offsets.push_back(i * kStream);
   const InterleaveArgs args = {array(0),
-                        array(1),
-                        offsets.data(),
-                        kernel.ways,
-                        kernel.ways * kernel.element,
-                        kStream / kernel.element,
-                        {}};
+                               array(1),
+                               offsets.data(),
+                               kernel.ways,
+                               kernel.ways * kernel.element,
+                               kStream / kernel.element,
+                               {}};
   time(state, 0, 2 * kernel.ways * kStream, [&] { kernel.run(args); });
 }
 

@@ -33,7 +33,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       "LargePool.LargeWindows", "Reduce.RandomShapes", "Reduce.EmptyAxes", "Transpose.Random",
       "F16Conv.Depthwise", "QuantizedConv.Depthwise", "DepthToSpace.Random",
       "LargePacking.LargeMatrices", "Winograd.StagesMakeAConvolution",
-      "Elementwise.RandomShapes", "Wild.Elementwise", "Wild.Graphs", "Wild.TransposedConvolution", "ConvTranspose.Random",
+      "Elementwise.RandomShapes", "Wild.Elementwise", "Wild.Graphs", "Paired.RandomShapes", "Paired.RowsOfEveryKind", "Wild.TransposedConvolution", "ConvTranspose.Random",
       "RandomGraphs.SmallImages",
       "RandomGraphs.LargerImages"};
   // clang-format on

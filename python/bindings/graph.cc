@@ -211,9 +211,12 @@ void bind_graph(nb::module_& module) {
           [](Graph& graph, const nb::sequence& arrays, std::optional<int64_t> threads) {
             return graph.plan(Graph::read_inputs(arrays), graph.thread_choice.count(threads));
           },
-          "inputs"_a, "threads"_a.none())
+          "inputs"_a, "threads"_a.none(),
+          nb::sig("def plan(self, inputs: tuple[object, ...], threads: int | None) -> GraphPlan"))
       .def("call", &Graph::call, "inputs"_a, "out"_a.none(), "threads"_a.none(),
-           "cancellation"_a.none());
+           "cancellation"_a.none(),
+           nb::sig("def call(self, inputs: tuple[object, ...], out: object, threads: int | None, "
+                   "cancellation: Cancellation | None) -> list[object]"));
 }
 
 }  // namespace tw::python

@@ -78,7 +78,8 @@ class Value:
         return Value(self.graph, self.graph._core.reshape(name, self.number, lengths))
 
     def transpose(self, *axes: int) -> Value:
-        return self.graph.apply(Transpose(axes), self)
+        result: Value = self.graph.apply(Transpose(axes), self)
+        return result
 
 
 Operand = Value | ArrayLike

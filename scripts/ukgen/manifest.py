@@ -42,8 +42,11 @@ def combinations(row: dict[str, Any]) -> Iterator[dict[str, Any]]:
 def read_family(manifest: Path, isas: dict[str, Isa]) -> Iterator[Kernel]:
     everywhere = {"isa": [isa.name for isa in isas.values() if isa.complete]}
     for template, table in tomllib.loads(manifest.read_text("utf-8-sig")).items():
+        excluded = [each for row in table.get("except", []) for each in combinations(row)]
         for row in table["rows"]:
             for parameters in combinations(everywhere | table.get("defaults", {}) | row):
+                if any(unwanted.items() <= parameters.items() for unwanted in excluded):
+                    continue
                 isa = isas[parameters.pop("isa")]
                 name = f"{table['name'].format(**parameters)}_{isa.name}"
                 family = manifest.parent.name

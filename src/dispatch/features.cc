@@ -58,6 +58,8 @@ Features detect_features() {
                    __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"));
   add(kAvx512Vnni, __builtin_cpu_supports("avx512vnni"));
   add(kAvx512Vbmi, __builtin_cpu_supports("avx512vbmi"));
+  // Zen 4 is the first of AMD's cores with AVX-512. Intel's adders share their ports.
+  add(kSeparateAdders, __builtin_cpu_is("amd") && (found & kAvx512) != 0);
 #elif defined(__aarch64__)
   add(kNeon, true);
   add(kNeonDot, (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0);

@@ -24,7 +24,7 @@ Machine detect() {
   Machine found = {.features = detect_features()};
   constexpr const char* kCap = "TILEWRIGHT_MAX_ISA";
   if (const char* cap = std::getenv(kCap); cap != nullptr && *cap != '\0')
-    found.features &= features_of(parse_isa(cap, kCap));
+    found.features &= features_of(parse_isa(cap, kCap)) | feature::kSeparateAdders;
 
   // Without that file cpuinfo would print a message before it failed.
   if (access("/proc/cpuinfo", R_OK) != 0 || !cpuinfo_initialize()) return found;

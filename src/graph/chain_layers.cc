@@ -22,7 +22,7 @@ struct Candidate {
   size_t links = 0;  // 0 until it has been planned
   bool computes_boxes = true, reads_windows = false;
   bool overlaps = false;  // whether its windows do
-  bool coarse = false;    // whether it computes tiles of several rows, which are costly to repeat
+  bool coarse = false;    // whether it computes Winograd's tiles, which are costly to repeat
   double band_slots = 0;  // to read its weights once more
 };
 
@@ -85,7 +85,7 @@ class LayerChainer {
         plan.computes_boxes && !plan.prepares && !plan.finishes && plan.shared_bytes == 0;
     to.overlaps |=
         plan.down.extent() > plan.down.stride || plan.across.extent() > plan.across.stride;
-    to.coarse |= plan.grain.rows > 1;
+    to.coarse |= plan.facts.algorithm.starts_with("winograd");
     to.band_slots += plan.cost.block_slots;
   }
 

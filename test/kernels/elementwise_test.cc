@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <deque>
 
+#include "test/support/exact.h"
 #include "test/support/functions.h"
 #include "test/support/kernel_test.h"
 
@@ -117,6 +118,11 @@ float random_bits() { return std::bit_cast<float>(static_cast<uint32_t>(rng()())
 
 TW_KERNEL_SUITE(Elementwise, ElementwiseKernel);
 
+// A kernel of f16 has the arithmetic of the one of f32, so only the first test is for both.
+bool is_f32(const ElementwiseKernel& kernel) {
+  return kernel.src == Type::f32 && kernel.dst == Type::f32;
+}
+
 TEST_P(Elementwise, EveryCountAndLayout) {
   const size_t lanes = kernel().lanes, arity = kernel().arity;
   for (size_t count = 1; count <= 34 * lanes;
@@ -131,14 +137,17 @@ TEST_P(Elementwise, EveryCountAndLayout) {
       const bool broadcast = chance(0.3);
       const Shape shape = {args.lines, broadcast ? 1 : count};
       values[i] = chance(0.3) ? integers(product(shape), -1, 3) : gaussian(product(shape), 5);
-      const Tensor& input = tensors.emplace_back(TW_F32, shape, random_gaps(1), values[i]);
+      const Tensor& input =
+          tensors.emplace_back(api_type(kernel().src), shape, random_gaps(1), values[i]);
+      values[i] = input.values();
       args.inputs[i] = {.data = input.data(), .stride = input.stride(0), .broadcast = broadcast};
     }
     const size_t reused = pick(0, arity - 1);
     const Tensor& out =
-        chance(0.3) && values[reused].size() == args.lines * count
+        chance(0.3) && kernel().src == kernel().dst && values[reused].size() == args.lines * count
             ? tensors[reused]
-            : tensors.emplace_back(TW_F32, Shape{args.lines, count}, random_gaps(1));
+            : tensors.emplace_back(api_type(kernel().dst), Shape{args.lines, count},
+                                   random_gaps(1));
     args.out = out.data();
     args.out_stride = out.stride(0);
     kernel().run(args);
@@ -149,12 +158,21 @@ TEST_P(Elementwise, EveryCountAndLayout) {
       for (size_t i = 0; i < arity; ++i) {
         operands[i] = values[i][args.inputs[i].broadcast ? at / count : at];
       }
-      ASSERT_TRUE(is_right(kernel(), args, operands, actual[at])) << at << " of " << count;
+      if (kernel().dst == Type::f32) {
+        ASSERT_TRUE(is_right(kernel(), args, operands, actual[at])) << at << " of " << count;
+        continue;
+      }
+      const double exact = definition(kernel().function, operands, args.alpha, args.beta);
+      Expected expected = {TW_F16};
+      expected.add(clamped(exact, kernel().clamps ? args.clamp : kNoClamp),
+                   tolerance(kernel().function, exact) + 1e-6);
+      ASSERT_TRUE(expected.matches({actual[at]})) << at << " of " << count;
     }
   }
 }
 
 TEST_P(Elementwise, SpecialValues) {
+  if (!is_f32(kernel())) GTEST_SKIP();
   const Floats x = special_values();
   const tw_function function = kernel().function;
   const bool keeps_signed_zeros = function == TW_POWER || function == TW_TRUNCATE ||
@@ -177,6 +195,7 @@ TEST_P(Elementwise, SpecialValues) {
 }
 
 TEST_P(Elementwise, BitsDependOnlyOnTheElement) {
+  if (!is_f32(kernel())) GTEST_SKIP();
   const Floats specials = special_values();
   Floats inputs[kMaxArity];
   for (Floats& input : inputs) {
@@ -201,6 +220,7 @@ float exponent_for(float x) {
 }
 
 TEST_P(Elementwise, SweepOfBitPatterns) {
+  if (!is_f32(kernel())) GTEST_SKIP();
   const char* chosen = std::getenv("TILEWRIGHT_SWEEP_STRIDE");
   const uint64_t stride = chosen != nullptr ? std::stoull(chosen) : 40009 * 100 / cases(100);
   double worst = 0;

@@ -66,8 +66,9 @@ class IgemmTester {
                             padded,
                             chance(0.5) ? residual_rows.data() : nullptr,
                             out_rows.data(),
-epilogue.args,
+                            epilogue.args,
                             {4096, 16, a_data.data(), 64},
+                            {},
                             {}};
     kernel.run(args);
 
@@ -79,7 +80,8 @@ epilogue.args,
           sum +=
               a[(k / depth_ * rows_ + i) * depth_ + k % depth_] * b[(first_row + k) * columns_ + j];
         }
-        expected.push_back(epilogue(sum, j, args.residual != nullptr ? residual[i * columns_ + j] : 0));
+        expected.push_back(
+            epilogue(sum, j, args.residual != nullptr ? residual[i * columns_ + j] : 0));
       }
     }
     ASSERT_TRUE(near(out.values(), expected));
@@ -145,7 +147,7 @@ TEST_P(Igemm, RepeatedTilesMoveEveryOperand) {
                 0,
                 &residual_row,
                 &out_row,
-{.bias = bias_data.data()},
+                {.bias = bias_data.data()},
                 {},
                 {tiles, depth, b.size() / tiles, padded, columns + 3, columns + 1}});
   EXPECT_EQ(out.values(), expected);

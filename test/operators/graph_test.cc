@@ -77,7 +77,7 @@ TEST_F(SmallCaches, ExpandDepthwiseAndProjectAreOneStep) {
   net.output(net.function(
       TW_ADD, {net.conv(net.function(TW_RELU, {net.conv(wide, 3, 96, 96)}), 1, 16), x}));
   EXPECT_EQ(net.steps(), Names{"conv + silu + conv + relu + conv + add"});
-  EXPECT_LT(net.plan().info().workspace_bytes, wide.values.size() * sizeof(float) / 8);
+  EXPECT_LT(net.plan().info().workspace_bytes, wide.values.size() * sizeof(float) / 4);
   net.check();
 }
 

@@ -1,4 +1,4 @@
-// Functions of one, two or three floats, applied to lines of elements.
+// Functions of one, two or three values, applied to lines of elements.
 #pragma once
 
 #include "tilewright.h"
@@ -9,7 +9,7 @@ namespace tw {
 inline constexpr size_t kMaxArity = 3;
 
 struct ElementwiseInput {
-  const float* data = nullptr;
+  const void* data = nullptr;
   size_t stride = 0;       // in bytes, from one line to the next
   bool broadcast = false;  // whether a line is one value, which stands for all its elements
 };
@@ -19,7 +19,7 @@ struct ElementwiseInput {
 struct ElementwiseArgs {
   size_t lines, count;
   ElementwiseInput inputs[kMaxArity];
-  float* out;
+  void* out;
   size_t out_stride;
   float alpha = 0, beta = 0;  // as tw_function describes them
   Clamp clamp = kNoClamp;     // on the result, if the kernel clamps
@@ -28,6 +28,7 @@ struct ElementwiseArgs {
 struct ElementwiseKernel : KernelInfo {
   tw_function function;
   const char* function_name;  // TW_HARD_SWISH is "hard_swish"
+  Type src, dst;              // of the inputs, and of the output
   size_t arity;
   bool clamps;
   float slots;  // the time for one vector in L1, in vector multiply-adds

@@ -32,6 +32,15 @@ struct Repeat {
 
 inline constexpr size_t kMaxTileRows = 8;
 
+// What a paired product needs beside a plain one's arguments; src/operators/gemm/paired.h explains
+// them. The first three start at the product's first column.
+struct Pairing {
+  const float* column_terms;
+  const float* column_scales;
+  const float* output_scales;  // those times the epilogue's; null before the depth's last block
+  const float* depth_scales;   // in the order of a prepared row
+};
+
 // One tile of rows, across any number of columns. Each row of A is gathered from `taps` runs of
 // `depth` floats, which is what makes a convolution a matrix product without copying its input.
 // out = epilogue(A * B + start).
@@ -46,6 +55,7 @@ struct IgemmArgs {
   Epilogue epilogue;
   Prefetch prefetch;
   Repeat repeat;
+  Pairing pairing;
 };
 
 struct IgemmKernel : KernelInfo {
@@ -56,6 +66,32 @@ struct IgemmKernel : KernelInfo {
 
 // Takes one tap, and one B for all tiles: a row-major matrix, with rows `panel_rows` apart.
 struct AxpyKernel : IgemmKernel {};
+
+// A prepared row is this header and then chunks of the depth. A chunk has three runs of
+// kChunkTriples values, and triple t takes value t of each. The last chunk may have fewer, though
+// an even number.
+inline constexpr size_t kChunkTriples = 16, kChunkFloats = 3 * kChunkTriples;
+struct alignas(kMaxVectorBytes) RowHeader {
+  float scale;  // which takes its sums back to their true size
+  float term;   // minus its own products in the pairs
+  bool plain;   // whether the row could not be scaled, and is as it was given
+};
+
+struct PrepareArgs {
+  const float* const* rows;
+  size_t count, depth;
+  size_t last_triples;  // in the last chunk
+  const float* depth_scales;
+  RowHeader* prepared;
+  size_t prepared_stride;  // in bytes
+};
+
+// Takes one tile with one tap of prepared rows, from the start of a chunk. B has three rows for
+// each triple, and the epilogue has a bias.
+struct PairedKernel : IgemmKernel {
+  float triple_slots;  // for each vector of sums
+  void (*prepare)(const PrepareArgs&);
+};
 
 // C = A * B, or C += A * B, for each of a batch of planes. Strides are in floats.
 struct BatchGemmArgs {

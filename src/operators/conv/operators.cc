@@ -6,6 +6,7 @@
 #include "src/operators/create.h"
 #include "src/operators/depthwise/depthwise.h"
 #include "src/operators/filter/direct.h"
+#include "src/operators/gemm/constant_matrix.h"
 #include "src/operators/tensor.h"
 
 namespace tw {
@@ -120,20 +121,24 @@ class DepthwiseConvolution final : public FilterOperator {
 class Pointwise final : public FilterOperator {
  public:
   Pointwise(Filter filter, Shape shape, const void* weights)
-      : FilterOperator(std::move(filter), shape),
-        kernel_(choose_kernel(filter_.weight_type, 1, filter_.inputs, filter_.outputs)),
-        panels_(PanelLayout(kernel_, filter_.inputs, filter_.outputs)
-                    .pack(weights, size_of(filter_.weight_type),
-                          filter_.inputs * size_of(filter_.weight_type))) {}
+      : FilterOperator(std::move(filter), shape), matrix_(pack(weights)) {}
 
   std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override {
-    require_direct(options);
-    return plan_product(tensors, options, as_product(request(tensors, options), kernel_, *panels_));
+    Product product = as_product(request(tensors, options));
+    matrix_.complete(product, options);
+    return plan_product(tensors, options, std::move(product));
   }
 
  private:
-  const IgemmKernel& kernel_;
-  std::shared_ptr<const Panels> panels_;
+  ConstantMatrix pack(const void* weights) const {
+    const IgemmKernel& kernel =
+        choose_kernel(filter_.weight_type, 1, filter_.inputs, filter_.outputs);
+    const size_t element = size_of(filter_.weight_type);
+    return {kernel, PanelLayout(kernel, filter_.inputs, filter_.outputs)
+                        .pack(weights, element, filter_.inputs * element)};
+  }
+
+  ConstantMatrix matrix_;
 };
 
 class IntegerConvolution final : public FilterOperator {

@@ -13,9 +13,11 @@ namespace {
 
 const std::string& checked_algorithm(const PlanOptions& options) {
   const std::string& name = options.algorithm;
-  if (name != "auto" && name != "direct" && name != "winograd" && !name.starts_with("winograd-")) {
-    invalid(R"(algorithm is "%.40s": it must be "auto", "direct", "winograd" or "winograd-HxW")",
-            name.c_str());
+  if (name != "auto" && name != "direct" && name != "paired" && name != "winograd" &&
+      !name.starts_with("winograd-")) {
+    invalid(
+        R"(algorithm is "%.40s": it must be "auto", "direct", "paired", "winograd" or "winograd-HxW")",
+        name.c_str());
   }
   return name;
 }
@@ -34,12 +36,14 @@ double live_share(const ConvRequest& request, const DenseWeights& weights) {
 }
 
 // Its constants were fitted together with those of Winograd's estimate.
-double direct_slots(const ConvRequest& request, const PackedWeights& weights, double live_share) {
+double direct_slots(const ConvRequest& request, const PackedWeights& weights, double live_share,
+                    double pairing_gain) {
   const Filter& filter = request.filter;
   const double pixels = request.geometry.pixels();
   const double columns = round_up(filter.outputs, weights.kernel.lanes);
   const double vectors = columns / weights.kernel.lanes;
-  const double arithmetic = pixels * (vectors * (1.09 * live_share * filter.depth() + 5) + 20);
+  const double arithmetic =
+      pixels * (vectors * (1.09 * live_share * filter.depth() + 5) + 20 - pairing_gain);
   const double weight_bytes = live_share * columns * filter.depth() * sizeof(float) * filter.groups;
   return overlapped(filter.groups * arithmetic, weight_slots(weight_bytes, request.options));
 }
@@ -60,15 +64,26 @@ std::shared_ptr<const DenseWeights> DenseWeights::create(const FilterShape& filt
 
 std::unique_ptr<Plan> select_algorithm(const ConvRequest& request, const DenseWeights& weights) {
   const std::string& name = checked_algorithm(request.options);
-  const PackedWeights& packed = weights.packed;
-  const std::optional<WinogradBlocking> blocking =
-      name == "direct" ? std::nullopt : choose_blocking(request, weights.winograd);
-  const double share = live_share(request, weights);
-  if (blocking && (name != "auto" || blocking->slots < direct_slots(request, packed, share)))
+  const Panels& panels = weights.packed.panels;
+  Product product = as_product(request, weights.packed);
+  product.live_share = live_share(request, weights);
+  const bool may_pair = panels.fits(1, request.options.max_weight_bytes);
+  const std::optional<WinogradBlocking> blocking = name == "direct" || name == "paired"
+                                                       ? std::nullopt
+                                                       : choose_blocking(request, weights.winograd);
+  if (blocking &&
+      (name != "auto" || blocking->slots < direct_slots(request, weights.packed, product.live_share,
+                                                        may_pair ? pairing_gain(product) : 0)))
     return plan_winograd(request, weights.winograd, *blocking);
-  Product product = as_product(request, packed.kernel, packed.panels);
-  product.live_share = share;
-  return plan_product(request.tensors, request.options, std::move(product));
+
+  const bool paired = try_pairing(product, request.options, [&](const PairedKernel& kernel) {
+    const auto make = [&] { return PairedPanels::create(panels, request.filter.taps(), kernel); };
+    return may_pair ? weights.paired.get(kernel.name, make) : nullptr;
+  });
+  const size_t weight_bytes = paired ? product.pairs->bytes() : 0;
+  std::unique_ptr<Plan> plan = plan_product(request.tensors, request.options, std::move(product));
+  plan->facts.weight_bytes = weight_bytes;
+  return plan;
 }
 
 std::unique_ptr<Plan> select_algorithm(const ConvRequest& request, const IntegerWeights& weights) {
@@ -76,6 +91,7 @@ std::unique_ptr<Plan> select_algorithm(const ConvRequest& request, const Integer
   const std::string& name = checked_algorithm(request.options);
   if (name == "direct") return plan_integer_direct(request, weights);
   const char* obstacle = weights.winograd_obstacle();
+  if (name == "paired") obstacle = "it takes weights of f32";
   if (name.starts_with("winograd-") && name != "winograd-4x4")
     obstacle = "int8 has only the 4x4 tile";
   if (obstacle == nullptr &&

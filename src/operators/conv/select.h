@@ -3,15 +3,17 @@
 
 #include <memory>
 
+#include "src/operators/gemm/paired.h"
 #include "src/operators/quantized/weights.h"
 #include "src/operators/winograd/weights.h"
 
 namespace tw {
 
-// A dense filter of floats, in the forms that both algorithms read. Operators with equal weights
+// A dense filter of floats, in the forms that the algorithms read. Operators with equal weights
 // share one.
 struct DenseWeights {
-  static std::shared_ptr<const DenseWeights> create(const FilterShape& filter, const GivenWeights& given);
+  static std::shared_ptr<const DenseWeights> create(const FilterShape& filter,
+                                                    const GivenWeights& given);
 
   DenseWeights(const FilterShape& filter, const GivenWeights& given)
       : shape(filter), packed(shape, given), winograd(shape, packed) {}
@@ -20,6 +22,7 @@ struct DenseWeights {
   FilterShape shape;
   PackedWeights packed;
   WinogradWeights winograd;
+  SharedCache<PairedPanels> paired;
 };
 
 // The algorithm that the options name, or else the one that the cost model finds cheapest.

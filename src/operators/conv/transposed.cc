@@ -314,7 +314,7 @@ std::shared_ptr<const Operator> fold_upsampling(const Filter& filter, const Pack
   const size_t width = desc.window.kernel[1], taps = desc.window.kernel[0] * width;
   std::vector<float> sums(desc.output_channels * taps * filter.inputs);
   for (size_t output = 0; output < desc.output_channels; ++output) {
-    const ChannelWeights channel = weights.channel(output, filter);
+    const ChannelWeights channel = weights.panels.channel(output);
     for (size_t tap = 0; tap < filter.taps(); ++tap) {
       for (size_t copy = 0; copy < factors[0] * factors[1]; ++copy) {
         const size_t y = kernel[0] - 1 - tap / kernel[1] + copy / factors[1],

@@ -1,10 +1,12 @@
 // Evaluates an expression over tensors that broadcast.
 //
 // A region is four nested loops, of which neighbours merge wherever every operand allows. The inner
-// two are "lines" of elements, which is what a kernel takes. One function of f32 tensors is a single
+// two are "lines" of elements, which is what a kernel takes. One function of floats is a single
 // call. Anything longer is done a chunk at a time: each instruction's kernel writes a "register",
 // which is an array in L1, and the next reads it. Other types are converted to and from registers.
 #include <algorithm>
+#include <cstring>
+#include <numeric>
 #include <optional>
 
 #include "src/operators/conversion.h"
@@ -39,7 +41,8 @@ std::vector<Nest> loops_of(const Tensors& tensors) {
   return loops;
 }
 
-// Merges loops that continue one another, and drops those of one iteration. Returns how many are left.
+// Merges loops that continue one another, and drops those of one iteration. Returns how many are
+// left.
 size_t merge_loops(Nest* loops, size_t count, size_t operands) {
   size_t kept = 0;
   for (size_t i = 0; i < count; ++i) {
@@ -59,7 +62,10 @@ size_t merge_loops(Nest* loops, size_t count, size_t operands) {
 class ExpressionPlan final : public Plan {
  public:
   ExpressionPlan(const Tensors& layouts, Expression expression)
-      : Plan(layouts), expression_(std::move(expression)), inputs_(tensors.inputs.size()), loops_(loops_of(tensors)) {
+      : Plan(layouts),
+        expression_(std::move(expression)),
+        inputs_(tensors.inputs.size()),
+        loops_(loops_of(tensors)) {
     loops_.resize(std::max<size_t>(loops_.size(), 4), Nest{1, {}});
     double bytes = 0, vector_slots = 0;
     for (size_t k = 0; k <= inputs_; ++k) {
@@ -67,9 +73,12 @@ class ExpressionPlan final : public Plan {
       const Type type = type_of(layout.type);
       elements_[k] = size_of(type);
       bytes += 1.0 * element_count(layout) * size_of(type);
-      if (k < inputs_) wideners_.push_back(type != Type::f32 ? std::optional(Widener(type, Type::f32)) : std::nullopt);
+      if (k < inputs_)
+        wideners_.push_back(type != Type::f32 ? std::optional(Widener(type, Type::f32))
+                                              : std::nullopt);
       if (k == inputs_ && type != Type::f32) narrower_.emplace(Type::f32, type);
-      if (k == inputs_ && is_quantized(type)) saturation_ = {1.0F * lowest_value(type), lowest_value(type) + 255.0F};
+      if (k == inputs_ && is_quantized(type))
+        saturation_ = {1.0F * lowest_value(type), lowest_value(type) + 255.0F};
       vector_slots += type != Type::f32 ? 2 : 0;
       needs_registers_ = needs_registers_ || type != Type::f32;
     }
@@ -78,6 +87,8 @@ class ExpressionPlan final : public Plan {
       vector_slots += kernels_.back()->slots;
     }
     needs_registers_ = needs_registers_ || expression_.size() > 1;
+    if (needs_registers_) try_one_kernel();
+    repeats_ = reserve<std::byte>(scratch_bytes, inputs_ * kChunk * sizeof(float));
     assign_registers();
     facts.kernel = kernels_.back()->name;
     grain.channels = kCacheLine;
@@ -100,8 +111,9 @@ class ExpressionPlan final : public Plan {
         loops[i + 1] = loops_[i], loops[i + 1].length = ranges[i].size();
         move(first, loops_[i], ranges[i].begin);
       }
-      for (size_t i = 3, rest = image; rest != 0; rest /= loops_[i++].length) move(first, loops_[i], rest % loops_[i].length);
-      run_loops(loops, first, registers_.in(scratch));
+      for (size_t i = 3, rest = image; rest != 0; rest /= loops_[i++].length)
+        move(first, loops_[i], rest % loops_[i].length);
+      run_loops(loops, first, scratch);
     }
   }
 
@@ -111,7 +123,26 @@ class ExpressionPlan final : public Plan {
   };
 
   void move(Cursor& cursor, const Nest& loop, size_t steps) const {
-    for (size_t k = 0; k <= inputs_; ++k) cursor.at[k] = advance(cursor.at[k], steps * loop.strides[k]);
+    for (size_t k = 0; k <= inputs_; ++k)
+      cursor.at[k] = advance(cursor.at[k], steps * loop.strides[k]);
+  }
+
+  // One function of f16 may have a kernel that converts as it goes.
+  void try_one_kernel() {
+    const Instruction& only = expression_[0];
+    if (expression_.size() > 1 ||
+        std::ranges::count(only.terms, Term::Kind::number, &Term::kind) != 0)
+      return;
+    const auto* typed = find_kernel<ElementwiseKernel>([&](const ElementwiseKernel& kernel) {
+      return kernel.function == only.function && kernel.dst == type_of(tensors.output().type) &&
+             std::ranges::all_of(tensors.inputs, [&](const tw_layout& input) {
+               return type_of(input.type) == kernel.src;
+             });
+    });
+    if (typed == nullptr) return;
+    kernels_ = {typed}, needs_registers_ = false;
+    for (std::optional<Widener>& widener : wideners_) widener.reset();
+    narrower_.reset();
   }
 
   // Each input has a register. A result takes the lowest of the others that is free.
@@ -119,23 +150,28 @@ class ExpressionPlan final : public Plan {
     size_t count = inputs_;
     for (size_t i = 0; i < expression_.size(); ++i) {
       const auto is_live = [&](size_t earlier) {
-        return std::any_of(expression_.begin() + static_cast<ptrdiff_t>(i), expression_.end(), [&](const Instruction& later) {
-          return std::ranges::count(later.terms, Term::result(earlier)) != 0;
-        });
+        return std::any_of(expression_.begin() + static_cast<ptrdiff_t>(i), expression_.end(),
+                           [&](const Instruction& later) {
+                             return std::ranges::count(later.terms, Term::result(earlier)) != 0;
+                           });
       };
       std::vector<bool> taken(count + 1);
-      for (size_t earlier = 0; earlier < i; ++earlier) taken[result_registers_[earlier]] = taken[result_registers_[earlier]] || is_live(earlier);
-      result_registers_.push_back(std::find(taken.begin() + static_cast<ptrdiff_t>(inputs_), taken.end(), false) - taken.begin());
+      for (size_t earlier = 0; earlier < i; ++earlier)
+        taken[result_registers_[earlier]] = taken[result_registers_[earlier]] || is_live(earlier);
+      result_registers_.push_back(
+          std::find(taken.begin() + static_cast<ptrdiff_t>(inputs_), taken.end(), false) -
+          taken.begin());
       count = std::max(count, result_registers_.back() + 1);
     }
     registers_ = reserve<float>(scratch_bytes, count * kRegisterFloats);
   }
 
   // `loops` has room for one more before its four.
-  void run_loops(Nest* loops, const Cursor& first, float* registers) const {
+  void run_loops(Nest* loops, const Cursor& first, std::byte* scratch) const {
     size_t count = merge_loops(loops + 1, 4, inputs_ + 1);
     bool dense = count != 0;
-    for (size_t k = 0; dense && k <= inputs_; ++k) dense = loops[1].strides[k] == elements_[k] || loops[1].strides[k] == 0;
+    for (size_t k = 0; dense && k <= inputs_; ++k)
+      dense = loops[1].strides[k] == elements_[k] || loops[1].strides[k] == 0;
     if (dense) {
       ++loops;
     } else {
@@ -145,81 +181,123 @@ class ExpressionPlan final : public Plan {
     for (size_t i = 0; i < loops[3].length; ++i) {
       Cursor cursor = first;
       move(cursor, loops[3], i);
-      for (size_t j = 0; j < loops[2].length; ++j, move(cursor, loops[2], 1)) run_lines(loops[0], loops[1], cursor, registers);
+      for (size_t j = 0; j < loops[2].length; ++j, move(cursor, loops[2], 1))
+        join_lines(loops[0], loops[1], cursor, scratch);
     }
   }
 
-  // Short lines waste lanes. If each input is dense or the same for every line, they can be taken as
-  // one long line, against repeated copies of the latter.
-  bool joins_lines(const Nest& line, const Nest& lines) const {
-    constexpr size_t kLongLine = 4 * kMaxLanes, kFewLines = 16;
-    if (line.length >= kLongLine || lines.length < kFewLines) return false;
+  // Short lines waste lanes and time. If each input is dense or the same for every line, several
+  // can be taken as one, against repeated copies of the latter. Returns how many.
+  size_t lines_to_join(const Nest& line, const Nest& lines) const {
+    constexpr size_t kLongLine = 16 * kMaxLanes, kFewLines = 16, kLeastUses = 4;
+    if (line.length >= kLongLine || lines.length < kFewLines) return 1;
     for (size_t k = 0; k <= inputs_; ++k) {
-      if (lines.strides[k] != 0 && (line.strides[k] == 0 || lines.strides[k] != line.length * elements_[k])) return false;
+      if (lines.strides[k] != 0 &&
+          (line.strides[k] == 0 || lines.strides[k] != line.length * elements_[k]))
+        return 1;
     }
-    return true;
+    const size_t most = std::min(kChunk / line.length, lines.length / kLeastUses);
+    const size_t for_whole_vectors = kMaxLanes / std::gcd(line.length, kMaxLanes);
+    return most >= for_whole_vectors ? round_down(most, for_whole_vectors) : most;
+  }
+
+  void join_lines(Nest line, Nest lines, Cursor cursor, std::byte* scratch) const {
+    float* const registers = registers_.in(scratch);
+    const size_t joined = lines_to_join(line, lines);
+    if (joined == 1) return run_lines(line, lines, cursor, registers);
+    for (size_t k = 0; k <= inputs_; ++k) {
+      if ((lines.strides[k] *= joined) != 0 || line.strides[k] == 0) continue;
+      std::byte* const copies = repeats_.in(scratch) + k * kChunk * sizeof(float);
+      const size_t bytes = line.length * elements_[k];
+      std::memcpy(copies, cursor.at[k], bytes);
+      for (size_t filled = bytes; filled < joined * bytes; filled *= 2)
+        std::memcpy(copies + filled, copies, std::min(filled, joined * bytes - filled));
+      cursor.at[k] = copies;
+    }
+    const size_t rest = lines.length % joined * line.length;
+    line.length *= joined, lines.length /= joined;
+    run_lines(line, lines, cursor, registers);
+    move(cursor, lines, lines.length);
+    line.length = rest, lines.length = 1;
+    if (rest != 0) run_lines(line, lines, cursor, registers);
   }
 
   void run_lines(const Nest& line, const Nest& lines, Cursor cursor, float* registers) const {
-    const bool joins = joins_lines(line, lines), whole = !joins && !needs_registers_;
-    const size_t most_count = whole ? line.length : std::min(line.length, kChunk);
-    const size_t most_lines = whole ? lines.length : std::min(kChunk / most_count, lines.length);
+    const size_t most_count = needs_registers_ ? std::min(line.length, kChunk) : line.length;
+    const size_t most_lines =
+        needs_registers_ ? std::min(kChunk / most_count, lines.length) : lines.length;
     ElementwiseInput inputs[kMaxInputs];
-    for (size_t done = 0; done < lines.length; done += most_lines, move(cursor, lines, most_lines)) {
+    for (size_t done = 0; done < lines.length;
+         done += most_lines, move(cursor, lines, most_lines)) {
       Cursor part = cursor;
-      for (size_t start = 0; start < line.length; start += most_count, move(part, line, most_count)) {
-        const size_t count = std::min(most_count, line.length - start), height = std::min(most_lines, lines.length - done);
+      for (size_t start = 0; start < line.length;
+           start += most_count, move(part, line, most_count)) {
+        const size_t count = std::min(most_count, line.length - start),
+                     height = std::min(most_lines, lines.length - done);
         for (size_t k = 0; k < inputs_; ++k) {
           const bool same_again = lines.strides[k] == 0 && most_count == line.length && done != 0;
-          if (!same_again) inputs[k] = read(k, part.at[k], {count, line.strides[k]}, {height, lines.strides[k]}, joins, registers);
+          if (!same_again)
+            inputs[k] = read(k, part.at[k], {count, line.strides[k]}, {height, lines.strides[k]},
+                             registers);
         }
-        evaluate(inputs, joins ? 1 : height, joins ? height * count : count, const_cast<void*>(part.at[inputs_]), lines.strides[inputs_], registers);
+        evaluate(inputs, height, count, const_cast<void*>(part.at[inputs_]), lines.strides[inputs_],
+                 registers);
       }
     }
   }
 
-  // Some lines of an input, as floats.
-  ElementwiseInput read(size_t input, const void* data, Dimension line, Dimension lines, bool joins, float* registers) const {
-    const bool broadcast = line.stride == 0, repeats = joins && lines.stride == 0 && !broadcast;
-    if (!wideners_[input] && !repeats) return {static_cast<const float*>(data), lines.stride, broadcast};
+  // Some lines of an input, in the type that the kernels read.
+  ElementwiseInput read(size_t input, const void* data, Dimension line, Dimension lines,
+                        float* registers) const {
+    const bool broadcast = line.stride == 0;
+    const std::optional<Widener>& widener = wideners_[input];
+    if (!widener) return {data, lines.stride, broadcast};
     float* const floats = registers + input * kRegisterFloats;
     const size_t count = broadcast ? 1 : line.length, height = lines.stride == 0 ? 1 : lines.length;
-    if (wideners_[input]) {
-      (*wideners_[input])({.src = data, .dst = floats, .count = count, .inner = {height, lines.stride, count * sizeof(float)}});
-    } else {
-      std::copy_n(static_cast<const float*>(data), count, floats);
-    }
-    for (size_t filled = count; repeats && filled < lines.length * count; filled *= 2)
-      std::copy_n(floats, std::min(filled, lines.length * count - filled), floats + filled);
+    (*widener)({.src = data,
+                .dst = floats,
+                .count = count,
+                .inner = {height, lines.stride, count * sizeof(float)}});
     return {floats, lines.stride == 0 ? 0 : count * sizeof(float), broadcast};
   }
 
-  void evaluate(const ElementwiseInput* inputs, size_t lines, size_t count, void* output, size_t output_stride, float* registers) const {
+  void evaluate(const ElementwiseInput* inputs, size_t lines, size_t count, void* output,
+                size_t output_stride, float* registers) const {
     const size_t register_stride = count * sizeof(float);
-    const auto result = [&](size_t instruction) { return registers + result_registers_[instruction] * kRegisterFloats; };
+    const auto result = [&](size_t instruction) {
+      return registers + result_registers_[instruction] * kRegisterFloats;
+    };
     for (size_t i = 0; i < expression_.size(); ++i) {
       const Instruction& instruction = expression_[i];
       const bool writes = i + 1 == expression_.size() && !narrower_;
-      ElementwiseArgs args = {.lines = lines, .count = count, .inputs = {},
-                              .out = writes ? static_cast<float*>(output) : result(i),
+      ElementwiseArgs args = {.lines = lines,
+                              .count = count,
+                              .inputs = {},
+                              .out = writes ? output : result(i),
                               .out_stride = writes ? output_stride : register_stride,
-                              .alpha = instruction.alpha, .beta = instruction.beta, .clamp = instruction.clamp};
+                              .alpha = instruction.alpha,
+                              .beta = instruction.beta,
+                              .clamp = instruction.clamp};
       for (size_t k = 0; k < kernels_[i]->arity; ++k) {
         const Term& term = instruction.terms[k];
-        args.inputs[k] = term.kind == Term::Kind::input    ? inputs[term.index]
-                         : term.kind == Term::Kind::result ? ElementwiseInput{result(term.index), register_stride}
-                                                           : ElementwiseInput{&term.value, 0, true};
+        args.inputs[k] = term.kind == Term::Kind::input ? inputs[term.index]
+                         : term.kind == Term::Kind::result
+                             ? ElementwiseInput{result(term.index), register_stride}
+                             : ElementwiseInput{&term.value, 0, true};
       }
       kernels_[i]->run(args);
     }
     if (!narrower_) return;
-    (*narrower_)({.src = result(expression_.size() - 1), .dst = output, .count = count,
-                  .inner = {lines, register_stride, output_stride}, .epilogue = {.clamp = saturation_}});
+    (*narrower_)({.src = result(expression_.size() - 1),
+                  .dst = output,
+                  .count = count,
+                  .inner = {lines, register_stride, output_stride},
+                  .epilogue = {.clamp = saturation_}});
   }
 
   Expression expression_;
   size_t inputs_;
-  std::vector<Nest> loops_;  // at least four
+  std::vector<Nest> loops_;             // at least four
   size_t elements_[kMaxOperands] = {};  // the bytes in each operand's
   std::vector<const ElementwiseKernel*> kernels_;
   std::vector<std::optional<Widener>> wideners_;
@@ -228,6 +306,7 @@ class ExpressionPlan final : public Plan {
   bool needs_registers_ = false;
   std::vector<size_t> result_registers_;
   ScratchArray<float> registers_;
+  ScratchArray<std::byte> repeats_;  // a chunk for each input
 };
 
 }  // namespace
@@ -241,10 +320,13 @@ Tensors coalesce(const Tensors& tensors) {
   const size_t inputs = tensors.inputs.size();
   loops.resize(merge_loops(loops.data(), loops.size(), inputs + 1));
   Tensors result = tensors;
-  const auto operand = [&](size_t k) -> tw_layout& { return k < inputs ? result.inputs[k] : result.outputs[kOutput]; };
+  const auto operand = [&](size_t k) -> tw_layout& {
+    return k < inputs ? result.inputs[k] : result.outputs[kOutput];
+  };
   // A last dimension of length 1 may have hidden one that is not dense.
   for (size_t k = 0; k <= inputs && !loops.empty(); ++k) {
-    if (loops[0].strides[k] != 0 && loops[0].strides[k] != element_bytes(operand(k).type)) loops.insert(loops.begin(), Nest{1, {}});
+    if (loops[0].strides[k] != 0 && loops[0].strides[k] != element_bytes(operand(k).type))
+      loops.insert(loops.begin(), Nest{1, {}});
   }
   for (size_t k = 0; k <= inputs; ++k) {
     tw_layout& layout = operand(k);

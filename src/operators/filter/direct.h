@@ -1,20 +1,26 @@
 // Direct convolution, which is a product whose rows are windows.
 #pragma once
 
-#include "src/operators/filter/filter.h"
+#include "src/operators/filter/packed_weights.h"
 #include "src/operators/gemm/product.h"
 
 namespace tw {
 
-// The panels were packed for this kernel, and their rows run over taps and then input channels.
-inline Product as_product(const ConvRequest& request, const IgemmKernel& kernel, const Panels& panels) {
+// Its right operand is still to be given.
+inline Product as_product(const ConvRequest& request) {
   return {.geometry = request.geometry,
           .type = request.type,
           .inputs = request.filter.inputs,
           .outputs = request.filter.outputs,
           .groups = request.filter.groups,
-          .right = {.kernel = &kernel, .panels = &panels, .type = kernel.weights},
+          .right = {},
           .epilogue = request.epilogue};
+}
+
+inline Product as_product(const ConvRequest& request, const PackedWeights& weights) {
+  Product product = as_product(request);
+  product.right = {.kernel = &weights.kernel, .panels = &weights.panels};
+  return product;
 }
 
 }  // namespace tw

@@ -24,11 +24,4 @@ PackedWeights::PackedWeights(const FilterShape& filter, const GivenWeights& give
   }
 }
 
-ChannelWeights PackedWeights::channel(size_t output, const FilterShape& filter) const {
-  const size_t column = output % filter.outputs, first = round_down(column, kernel.panel_columns);
-  return {.first = panels.panel<float>(output / filter.outputs, first) + column - first,
-          .stride = panels.width(first),
-          .count = filter.depth()};
-}
-
 }  // namespace tw

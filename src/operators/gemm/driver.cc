@@ -40,6 +40,12 @@ ProductDriver::ProductDriver(const Product& product, const tw_layout& input, siz
     sums_ = reserve<float>(
         scratch_bytes,
         std::min(strip_rows(), deep_ ? SIZE_MAX : most_repeats_ * tile_rows) * sums_row_);
+  if (p_.pairs != nullptr) {
+    paired_epilogue_.scales = p_.pairs->column_scales;
+    paired_epilogue_.append(p_.epilogue);
+    paired_epilogue_.bias = p_.epilogue.bias;
+    paired_epilogue_.bias.resize(p_.outputs + kMaxLanes);
+  }
   // Groups whose weights fit in one block share their tiles' pointers, and cache lines.
   if (p_.groups > 1 && p_.geometry.taps() > 1 && !deep_ && !left_.is_copied() &&
       p_.outputs <= right_.block_columns())
@@ -118,6 +124,13 @@ IgemmArgs ProductDriver::arguments(const Operands& at, const Block& block,
   args.start_stride = sums_row_;
   if (block.last)
     args.epilogue = narrower_ ? p_.epilogue.before_narrowing(channel) : p_.epilogue.at(channel);
+  if (const PairedPanels* pairs = p_.pairs) {
+    if (block.last) args.epilogue.bias = paired_epilogue_.at(channel).bias;
+    args.pairing = {.column_terms = &pairs->column_terms[channel],
+                    .column_scales = &pairs->column_scales[channel],
+                    .output_scales = block.last ? paired_epilogue_.at(channel).scales : nullptr,
+                    .depth_scales = pairs->depth_scales.data()};
+  }
   return args;
 }
 
@@ -137,7 +150,7 @@ void ProductDriver::multiply(const Operands& at, const Strip& strip, const Block
         16 * gemm.max_rows * left_.row_stride() /
         (block.depth.size() * divide_up(block.columns.size(), gemm.panel_columns));
   }
-  const bool repeats = block.groups == 1 && !deep_ && next_block == 0;
+  const bool repeats = block.groups == 1 && !deep_ && next_block == 0 && p_.pairs == nullptr;
   const bool writes = block.last && !narrower_;
 
   const size_t top = strip.all_tiles[strip.tiles.begin].begin;
@@ -163,6 +176,7 @@ void ProductDriver::multiply(const Operands& at, const Strip& strip, const Block
       args.prefetch.a = geometry.input.at(static_cast<const float*>(at.input),
                                           std::min(next.n, geometry.batch - 1), y, w.start(next.x));
     }
+    if (p_.pairs != nullptr) prefetch_next_strip(at, strip, block, tile, args);
     if (count != 1) next = walk.at(rows.begin + count * rows.size());
     args.prefetch.b_offset =
         next_block + (tile - strip.tiles.begin) * block.depth.size() * args.prefetch.b_step;
@@ -188,6 +202,27 @@ void ProductDriver::multiply(const Operands& at, const Strip& strip, const Block
   }
 }
 
+// Preparing a strip does too little work to hide the reading of its input. So during the last
+// block, each tile fetches the input of the one in its place in the next strip.
+void ProductDriver::prefetch_next_strip(const Operands& at, const Strip& strip, const Block& block,
+                                        size_t tile, IgemmArgs& args) const {
+  const Geometry& geometry = p_.geometry;
+  const size_t later = tile + strip.tiles.size();
+  args.prefetch.a_step = 0;
+  if (!block.last || block.columns.end != p_.outputs || later >= strip.all_tiles.parts()) return;
+  const Range rows = strip.all_tiles[later];
+  const Pixel pixel = strip.walk.at(rows.begin);
+  const size_t y =
+      std::min(geometry.h.start(pixel.y) + geometry.h.extent() - 1, geometry.h.input - 1);
+  args.prefetch.a =
+      geometry.input.at(static_cast<const float*>(at.input), pixel.n, y, geometry.w.start(pixel.x));
+  args.prefetch.a_step = std::min(
+      16 * rows.size() * geometry.w.stride * geometry.input.pixel /
+              (block.depth.size() * divide_up(block.columns.size(), kernel().panel_columns)) +
+          1,
+      16 * kCacheLine / 6);
+}
+
 void ProductDriver::multiply_tile(const Operands& at, const Block& block,
                                   std::span<const Pixel> pixels, size_t first_row, float* sums,
                                   IgemmArgs& args, std::byte* scratch) const {
@@ -207,7 +242,7 @@ void ProductDriver::multiply_tile(const Operands& at, const Block& block,
     left_.point_at(at.input, block.group, pixels, first_row, live, args, scratch);
     args.b.first_row = live.rows.begin;
   }
-  if (!prefetches_input_) args.prefetch.a = args.a[0];
+  if (args.prefetch.a_step == 0) args.prefetch.a = args.a[0];
   const size_t channel = block.group * p_.outputs + block.columns.begin;
   const bool writes = block.last && !narrower_, adds = writes && at.residual != nullptr;
   float* outputs[kMaxTileRows];

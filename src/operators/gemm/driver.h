@@ -59,6 +59,8 @@ class ProductDriver {
   IgemmArgs arguments(const Operands& at, const Block& block, std::byte* scratch) const;
   void multiply_tile(const Operands& at, const Block& block, std::span<const Pixel> pixels,
                      size_t first_row, float* sums, IgemmArgs& args, std::byte* scratch) const;
+  void prefetch_next_strip(const Operands& at, const Strip& strip, const Block& block, size_t tile,
+                           IgemmArgs& args) const;
   void narrow(const Operands& at, const Block& block, Pixel first, size_t pixels,
               const float* sums) const;
   // Where the sums of this row of a strip wait.
@@ -76,6 +78,9 @@ class ProductDriver {
   size_t most_repeats_ = SIZE_MAX;  // of a tile, in one call of the kernel
   size_t sums_row_;                 // in floats
   ScratchArray<float> sums_;
+  // For a paired product: its columns' scales times the epilogue's, and a bias even if that is
+  // zero.
+  ChannelEpilogue paired_epilogue_;
 };
 
 }  // namespace tw

@@ -5,6 +5,7 @@
 #include "src/dispatch/machine.h"
 #include "src/operators/tensor.h"
 
+#define TUNE(n, d) (getenv(n) ? atof(getenv(n)) : (d))
 namespace tw {
 namespace {
 
@@ -40,7 +41,12 @@ LeftOperand::LeftOperand(const Product& product, const tw_layout& layout, size_t
       blocks_(depth_blocks(geometry_, inputs_, longest)),
       strip_rows_(strip_rows),
       pointers_(reserve<const float*>(scratch_bytes,
-                                      std::max<size_t>(blocks_[0].taps.size(), 1) * kMaxTileRows)) {
+                                      std::max<size_t>(blocks_[0].taps.size(), 1) * kMaxTileRows)),
+      pairs_(product.pairs) {
+  if (pairs_ != nullptr) {
+    reserve_prepared(product, layout, longest, scratch_bytes);
+    return;
+  }
   if (product.type == Type::f32 && !product.transposed()) {
     dense_taps_ = geometry_.w.kernel > 1 && geometry_.w.dilation == 1 &&
                   geometry_.input.pixel == inputs_ * sizeof(float);
@@ -77,8 +83,67 @@ LeftOperand::LeftOperand(const Product& product, const tw_layout& layout, size_t
   if (product.type != Type::f32) widener_.emplace(product.type, Type::f32);
 }
 
+void LeftOperand::reserve_prepared(const Product& product, const tw_layout& layout, size_t longest,
+                                   size_t& scratch_bytes) {
+  const auto chunks = GrainSplit::at_most(
+      {0, pairs_->rows()}, kChunkFloats, std::max(round_down(longest, kChunkFloats), kChunkFloats));
+  blocks_.clear();
+  for (size_t i = 0; i < chunks.parts(); ++i)
+    blocks_.push_back({.taps = {0, 1}, .channels = chunks[i], .rows = chunks[i]});
+
+  // If B stays in L2, a strip can be short enough to stay in L1. Otherwise each strip fetches B
+  // again.
+  constexpr size_t kMostBytes = size_t{2} << 20;
+  const size_t tile_rows = pairs_->kernel.max_rows;
+  row_bytes_ = pairs_->prepared_row_bytes();
+  const bool cached = pairs_->elements() <= TUNE("PC", 1) * block_floats();
+  const size_t wanted = cached
+                            ? machine().l1_bytes * TUNE("PL", 0.4) / row_bytes_
+                            : std::max<size_t>(machine().l2_bytes * TUNE("PS", 0.25) / row_bytes_,
+                                               TUNE("PT", 8) * tile_rows);
+  strip_rows_ = std::min(
+      std::max(round_down(std::min(wanted, kMostBytes / row_bytes_), tile_rows), tile_rows),
+      round_up(strip_rows_, tile_rows));
+  rows_ = reserve<std::byte>(scratch_bytes,
+                             checked_product({strip_rows_, row_bytes_}, "the workspace"));
+
+  const bool in_place = product.type == Type::f32 && geometry_.taps() == 1 &&
+                        geometry_.is_interior({0, 0, 0}) && geometry_.is_interior({0, geometry_.h.output - 1, geometry_.w.output - 1});
+  if (in_place) return;
+  gatherer_.emplace(
+      geometry_, dense_bytes(layout),
+      WindowGatherer::Format{
+          .src = product.type, .dst = Type::f32, .channels = inputs_, .row_bytes = row_bytes_});
+  gathered_ = reserve<std::byte>(scratch_bytes, kMaxTileRows * row_bytes_ + kMaxVectorBytes);
+}
+
+void LeftOperand::prepare(const void* input, const PixelWalk& walk, Pixel first, size_t pixels,
+                          std::byte* scratch) const {
+  const float* rows[kMaxTileRows];
+  PrepareArgs args = {.rows = rows,
+                      .count = 0,
+                      .depth = pairs_->depth,
+                      .last_triples = pairs_->last_triples(),
+                      .depth_scales = pairs_->depth_scales.data(),
+                      .prepared = reinterpret_cast<RowHeader*>(rows_.in(scratch)),
+                      .prepared_stride = row_bytes_};
+  for (; pixels != 0;
+       pixels -= args.count, args.prepared = advance(args.prepared, args.count * row_bytes_)) {
+    args.count = std::min(pixels, kMaxTileRows);
+    if (gatherer_) gatherer_->gather(input, 0, walk, first, args.count, gathered_.in(scratch));
+    for (size_t i = 0; i < args.count; ++i, walk.move(first, 1)) {
+      rows[i] = static_cast<const float*>(
+          gatherer_ ? gathered_.in(scratch) + i * row_bytes_
+                    : geometry_.input.at(input, first.n, geometry_.h.start(first.y),
+                                         geometry_.w.start(first.x)));
+    }
+    pairs_->kernel.prepare(args);
+  }
+}
+
 void LeftOperand::copy(const void* input, size_t group, const PixelWalk& walk, Pixel first,
                        size_t pixels, size_t first_row, std::byte* scratch) const {
+  if (pairs_ != nullptr) return prepare(input, walk, first, pixels, scratch);
   std::byte* const rows = rows_.in(scratch) + first_row * row_bytes_;
   if (gatherer_) gatherer_->gather(input, group * inputs_, walk, first, pixels, rows);
   if (!transposer_) return;
@@ -161,7 +226,9 @@ void LeftOperand::point_at(const void* input, size_t group, std::span<const Pixe
   const float** pointers = pointers_.in(scratch);
   args.a = pointers, args.taps = 1, args.depth = block.size();
   if (is_copied()) {
-    const auto* first = reinterpret_cast<const float*>(rows_.in(scratch)) + block.rows.begin;
+    const auto* first = reinterpret_cast<const float*>(
+                            rows_.in(scratch) + (pairs_ != nullptr ? sizeof(RowHeader) : 0)) +
+                        block.rows.begin;
     for (size_t i = 0; i < pixels.size(); ++i)
       pointers[i] = advance(first, (first_row + i) * row_bytes_);
     return;

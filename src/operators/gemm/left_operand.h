@@ -2,7 +2,8 @@
 //
 // Floats whose channels are adjacent are read where they are: a row is a pointer for each tap, and
 // a tap in the padding points to zeros. That makes a convolution a matrix product without a copy.
-// Any other operand is first copied to f32 rows, a strip at a time.
+// Any other operand is first copied to f32 rows, a strip at a time. So is that of a paired product,
+// whose kernel prepares the rows.
 #pragma once
 
 #include <cstddef>
@@ -53,6 +54,10 @@ class LeftOperand {
                 const DepthBlock& block, IgemmArgs& args, std::byte* scratch) const;
 
  private:
+  void reserve_prepared(const Product& product, const tw_layout& layout, size_t longest,
+                        size_t& scratch_bytes);
+  void prepare(const void* input, const PixelWalk& walk, Pixel first, size_t pixels,
+               std::byte* scratch) const;
   size_t list_runs(const float* input, std::span<const Pixel> pixels, Range taps, size_t run_taps,
                    const float** pointers) const;
 
@@ -72,6 +77,10 @@ class LeftOperand {
   std::optional<CopyPlan> transposer_;
   std::optional<Widener> widener_;  // after the transposer
   ScratchArray<std::byte> rows_, transposed_;
+
+  // For rows that are prepared, which the gatherer may first copy a tile at a time.
+  const PairedPanels* pairs_;
+  ScratchArray<std::byte> gathered_;
 };
 
 }  // namespace tw

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "src/operators/create.h"
-#include "src/operators/gemm/product.h"
+#include "src/operators/gemm/constant_matrix.h"
 #include "src/operators/tensor.h"
 
 namespace tw {
@@ -12,10 +12,13 @@ namespace {
 
 // A tensor with its last two dimensions exchanged if it is transposed.
 struct Matrix {
-  Matrix(const tw_layout& given, const char* name, bool transposed) : layout(given), type(type_of(given.type)) {
-    if (!is_float(type)) invalid("%s has type %s: it must be f32 or f16", name, type_name(given.type));
+  Matrix(const tw_layout& given, const char* name, bool transposed)
+      : layout(given), type(type_of(given.type)) {
+    if (!is_float(type))
+      invalid("%s has type %s: it must be f32 or f16", name, type_name(given.type));
     if (layout.rank < 2)
-      invalid("%s has shape %s: it must be a matrix, or a batch of them", name, shape_text(given).c_str());
+      invalid("%s has shape %s: it must be a matrix, or a batch of them", name,
+              shape_text(given).c_str());
     if (transposed) {
       std::swap(layout.dims[layout.rank - 2], layout.dims[layout.rank - 1]);
       std::swap(layout.strides[layout.rank - 2], layout.strides[layout.rank - 1]);
@@ -53,16 +56,19 @@ class MatMul final : public Operator {
 
   // Only one of a matrix's two dimensions has to be dense.
   bool reads(const tw_layout& input) const override {
-    return std::ranges::any_of(std::array{input.rank - 1, input.rank - 2}, [&](size_t axis) {
-      return input.dims[axis] > 1 && input.strides[axis] == element_bytes(input.type);
-    }) || is_row_major(input);
+    return std::ranges::any_of(std::array{input.rank - 1, input.rank - 2},
+                               [&](size_t axis) {
+                                 return input.dims[axis] > 1 &&
+                                        input.strides[axis] == element_bytes(input.type);
+                               }) ||
+           is_row_major(input);
   }
 
   std::vector<tw_layout> infer(std::span<const tw_layout> inputs) const override {
     const Matrix a(inputs[kInput], "input", transpose_input_), b = right_of(inputs);
     const auto refuse = [&](const char* reason) {
-      invalid("input has shape %s and right %s, after any transposes: %s", shape_text(a.layout).c_str(),
-              shape_text(b.layout).c_str(), reason);
+      invalid("input has shape %s and right %s, after any transposes: %s",
+              shape_text(a.layout).c_str(), shape_text(b.layout).c_str(), reason);
     };
     if (a.columns.length != b.rows.length) refuse("their depths differ");
     std::vector<size_t> dims = {a.rows.length, b.columns.length};
@@ -76,32 +82,42 @@ class MatMul final : public Operator {
   }
 
   std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override {
-    require_direct(options);
     const Matrix a(tensors.input(), "input", transpose_input_), b = right_of(tensors.inputs);
     const Matrix out(tensors.output(), "output", false),
-        residual(tensors.has(kResidual) ? tensors.inputs[kResidual] : tensors.output(), "residual", false);
+        residual(tensors.has(kResidual) ? tensors.inputs[kResidual] : tensors.output(), "residual",
+                 false);
     // The geometry sees A as it is broadcast.
     Tensors seen = tensors;
     tw_layout& broadcast = seen.inputs[kInput] = out.layout;
-    for (size_t i = 0; i < broadcast.rank; ++i) broadcast.strides[broadcast.rank - 1 - i] = a.from_end(i).stride;
+    for (size_t i = 0; i < broadcast.rank; ++i)
+      broadcast.strides[broadcast.rank - 1 - i] = a.from_end(i).stride;
 
-    Product product = {.geometry = Geometry(seen),
-                       .type = a.type,
-                       .inputs = a.columns.length,
-                       .outputs = b.columns.length,
-                       .channel_stride = a.columns.stride,
-                       .right = {.kernel = kernel_, .panels = panels_.get(), .type = b.type,
-                                 .depth_stride = b.rows.stride, .column_stride = b.columns.stride},
-                       .epilogue = epilogue_,
-                       .right_row_stride = b.from_end(2).stride};
+    Product product = {
+        .geometry = Geometry(seen),
+        .type = a.type,
+        .inputs = a.columns.length,
+        .outputs = b.columns.length,
+        .channel_stride = a.columns.stride,
+        .right = {.type = b.type, .depth_stride = b.rows.stride, .column_stride = b.columns.stride},
+        .epilogue = epilogue_,
+        .right_row_stride = b.from_end(2).stride};
     product.epilogue.append(options.fused);
     for (size_t i = 3; i < out.layout.rank; ++i) {
       if (out.from_end(i).length == 1) continue;
-      product.batch.push_back({.length = out.from_end(i).length, .input = a.from_end(i).stride, .right = b.from_end(i).stride,
-                               .output = out.from_end(i).stride, .residual = residual.from_end(i).stride});
+      product.batch.push_back({.length = out.from_end(i).length,
+                               .input = a.from_end(i).stride,
+                               .right = b.from_end(i).stride,
+                               .output = out.from_end(i).stride,
+                               .residual = residual.from_end(i).stride});
     }
-    if (product.batch.size() == 1 && product.batch[0].right == 0 && product.right_row_stride == 0 && !product.transposed())
+    if (product.batch.size() == 1 && product.batch[0].right == 0 && product.right_row_stride == 0 &&
+        !product.transposed())
       product.batch.clear();
+    if (matrix_) {
+      matrix_->complete(product, options);
+    } else {
+      require_direct(options);
+    }
     return plan_product(tensors, options, std::move(product));
   }
 
@@ -112,35 +128,37 @@ class MatMul final : public Operator {
 
   void check_bias(const Matrix& b) const {
     if (!epilogue_.bias.empty() && epilogue_.bias.size() - kMaxLanes != b.columns.length)
-      invalid("bias_count is %zu: it must be the %zu output columns", epilogue_.bias.size() - kMaxLanes,
-              b.columns.length);
+      invalid("bias_count is %zu: it must be the %zu output columns",
+              epilogue_.bias.size() - kMaxLanes, b.columns.length);
   }
 
   // Afterwards the batch strides are those of the panels.
   void pack(const tw_matmul_desc& desc) {
-    Matrix& b = constant_.emplace(resolve(desc.right_layout, "right_layout"), "right_layout", transpose_right_);
+    Matrix& b = constant_.emplace(resolve(desc.right_layout, "right_layout"), "right_layout",
+                                  transpose_right_);
     if (element_count(b.layout) != 0) non_null(desc.right, "right");
     check_bias(b);
-    kernel_ = &choose_kernel(b.type, 1, b.rows.length, b.columns.length);
-    const PanelLayout layout(*kernel_, b.rows.length, b.columns.length);
+    const IgemmKernel& kernel = choose_kernel(b.type, 1, b.rows.length, b.columns.length);
+    const PanelLayout layout(kernel, b.rows.length, b.columns.length);
     std::vector<Loop> batch;
     size_t matrices = 1;
     for (size_t axis = b.layout.rank - 2; axis-- > 0; matrices *= b.layout.dims[axis]) {
       const size_t stride = layout.bytes(matrices);
       batch.push_back({b.layout.dims[axis], std::exchange(b.layout.strides[axis], stride), stride});
     }
-    panels_ = layout.pack(desc.right, b.rows.stride, b.columns.stride, batch);
+    matrix_.emplace(kernel, layout.pack(desc.right, b.rows.stride, b.columns.stride, batch));
   }
 
   bool transpose_input_, transpose_right_;
   ChannelEpilogue epilogue_;
   std::optional<Matrix> constant_;
-  const IgemmKernel* kernel_ = nullptr;
-  std::shared_ptr<const Panels> panels_;
+  std::optional<ConstantMatrix> matrix_;  // the packed form of that
 };
 
 }  // namespace
 
-std::shared_ptr<Operator> create(const tw_matmul_desc& desc) { return std::make_shared<MatMul>(desc); }
+std::shared_ptr<Operator> create(const tw_matmul_desc& desc) {
+  return std::make_shared<MatMul>(desc);
+}
 
 }  // namespace tw

@@ -28,6 +28,14 @@ double row_slots(const IgemmKernel& kernel, size_t taps, size_t depth, size_t co
 const IgemmKernel& choose_kernel(Type weights, size_t taps, size_t depth, size_t columns,
                                  double dot_penalty = 1);
 
+// The weights of one output channel, which are a column of a panel.
+struct ChannelWeights {
+  float operator[](size_t row) const { return first[row * stride]; }
+
+  const float* first;
+  size_t stride, count;
+};
+
 class Panels;
 
 // Where the elements of a matrix of `rows` by `columns` go.
@@ -37,6 +45,8 @@ class PanelLayout {
   PanelLayout(const IntegerGemmKernel& kernel, size_t rows, size_t columns);
 
   size_t rows() const { return rows_; }
+  size_t columns() const { return columns_; }
+  size_t panel_columns() const { return panel_columns_; }
   size_t elements() const { return padded_columns_ * rows_; }
   size_t bytes(size_t matrices = 1) const;
   // Unlike `bytes`, it does not fail past kMaxBytes, so that a smaller layout can be tried.
@@ -66,7 +76,10 @@ class PanelLayout {
 class Panels : public PanelLayout {
  public:
   Panels(const PanelLayout& layout, size_t groups)
-      : PanelLayout(layout), groups_(groups), group_bytes_(bytes()), storage_(bytes(groups), "the packed weights") {}
+      : PanelLayout(layout),
+        groups_(groups),
+        group_bytes_(bytes()),
+        storage_(bytes(groups), "the packed weights") {}
 
   template <class T = void>
   T* panel(size_t group, size_t column) const {
@@ -74,6 +87,15 @@ class Panels : public PanelLayout {
   }
   PackedView view(size_t group, size_t column, size_t first_row) const {
     return {panel(group, column), rows(), first_row};
+  }
+
+  size_t groups() const { return groups_; }
+  // Of floats. `output` counts the columns of all groups.
+  ChannelWeights channel(size_t output) const {
+    const size_t column = output % columns_, first = round_down(column, panel_columns_);
+    return {.first = panel<float>(output / columns_, first) + column - first,
+            .stride = width(first),
+            .count = rows_};
   }
 
   // The layout, and a sample of the contents.

@@ -18,6 +18,13 @@ size_t rows_of_a(const Product& product) {
                           : geometry.pixels() / (product.batch.empty() ? 1 : geometry.batch);
 }
 
+const char* obstacle_to_pairing(const Product& product) {
+  if (product.right.type != Type::f32 || product.depth() == 0) return "it takes weights of f32";
+  if (product.groups != 1 || !product.batch.empty() || by_rows(product))
+    return "it takes one matrix of weights, and an input that is not transposed";
+  return nullptr;
+}
+
 class ProductPlan final : public Plan {
  public:
   ProductPlan(const Tensors& layouts, const PlanOptions& options, Product product)
@@ -29,14 +36,17 @@ class ProductPlan final : public Plan {
     reads_windows = p.right.panels != nullptr && p.batch.empty() && !by_rows(p);
     grain.channels = driver_.channel_grain();
     facts.kernel = driver_.kernel().name;
+    if (p.pairs != nullptr) facts.algorithm = "paired";
     facts.multiply_adds = p.live_share * extents.pixels() * extents.channels * p.depth();
 
     constexpr double kStoreSlots = 0.5, kRowSlots = 10;
     const double rows = rows_of_a(p), matrices = extents.pixels() / rows;
     const double right_bytes = p.live_share * p.depth() * extents.channels * size_of(p.right.type);
-    const double row =
-        p.live_share * row_slots(driver_.kernel(), p.geometry.taps(), p.inputs, p.outputs) +
-        kStoreSlots * p.outputs + kRowSlots;
+    const double products =
+        p.pairs != nullptr
+            ? paired_row_slots(p.pairs->kernel, p.depth(), p.outputs)
+            : p.live_share * row_slots(driver_.kernel(), p.geometry.taps(), p.inputs, p.outputs);
+    const double row = products + kStoreSlots * p.outputs + kRowSlots;
     cost = {
         .slots = matrices * overlapped(rows * p.groups * row, weight_slots(right_bytes, options)),
         .blocks = matrices * std::max(rows / driver_.strip_rows(), 1.0),
@@ -86,6 +96,45 @@ class ProductPlan final : public Plan {
 };
 
 }  // namespace
+
+double pairing_gain(const Product& product) {
+  // With fewer rows, the time goes to reading the weights.
+  constexpr size_t kFewestRows = 12;
+  constexpr double kGatherSlots = 4;
+  if ((machine().features & feature::kSeparateAdders) == 0 ||
+      obstacle_to_pairing(product) != nullptr || rows_of_a(product) < kFewestRows)
+    return 0;
+  const PairedKernel& kernel = *find_kernel<PairedKernel>();
+  const double gathering = product.geometry.taps() > 1 && product.type == Type::f32
+                               ? kGatherSlots * product.depth() / kernel.lanes
+                               : 0;
+  const double plain =
+      product.live_share *
+      row_slots(*product.right.kernel, product.geometry.taps(), product.inputs, product.outputs);
+  return std::max(plain - paired_row_slots(kernel, product.depth(), product.outputs) - gathering,
+                  0.0);
+}
+
+bool try_pairing(
+    Product& product, const PlanOptions& options,
+    const std::function<std::shared_ptr<const PairedPanels>(const PairedKernel&)>& make) {
+  const bool forced = options.algorithm == "paired";
+  if (!forced && (options.algorithm != "auto" || pairing_gain(product) == 0)) return false;
+  const char* obstacle = obstacle_to_pairing(product);
+  const std::shared_ptr<const PairedPanels> pairs =
+      obstacle == nullptr ? make(*find_kernel<PairedKernel>()) : nullptr;
+  if (!pairs && forced) {
+    unsupported(
+        R"(algorithm is "paired": %s)",
+        obstacle != nullptr
+            ? obstacle
+            : "the weights are written, not finite or too uneven, or would pass max_weight_bytes");
+  }
+  if (!pairs) return false;
+  product.right = {.kernel = &pairs->kernel, .panels = pairs.get()};
+  product.owner = pairs, product.pairs = pairs.get(), product.live_share = 1;
+  return true;
+}
 
 std::unique_ptr<Plan> plan_product(const Tensors& tensors, const PlanOptions& options,
                                    Product product) {

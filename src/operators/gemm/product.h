@@ -5,9 +5,11 @@
 // Each output channel is a column of the right operand, B.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
+#include "src/operators/gemm/paired.h"
 #include "src/operators/gemm/right_operand.h"
 #include "src/operators/geometry.h"
 #include "src/operators/operator.h"
@@ -38,7 +40,19 @@ struct Product {
   // The share of its taps that a tile multiplies, on average. Under 1, tiles skip the taps that are
   // in the padding for all their pixels, so B must be finite.
   double live_share = 1;
+  // B's panels, if they must be kept alive, and the same again if they are paired.
+  std::shared_ptr<const Panels> owner = nullptr;
+  const PairedPanels* pairs = nullptr;
 };
+
+// The slots that each row of the product would save by pairing, on a machine that can.
+double pairing_gain(const Product& product);
+
+// Makes the product a paired one if the options ask for that, or leave the choice and it gains.
+// `make` returns null if the weights do not suit.
+bool try_pairing(
+    Product& product, const PlanOptions& options,
+    const std::function<std::shared_ptr<const PairedPanels>(const PairedKernel&)>& make);
 
 std::unique_ptr<Plan> plan_product(const Tensors& tensors, const PlanOptions& options,
                                    Product product);

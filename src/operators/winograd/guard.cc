@@ -45,14 +45,14 @@ struct Probes {
 
 }  // namespace
 
-OutlierGuard::OutlierGuard(const ConvRequest& request, const WinogradWeights& weights, const WinogradBlocking& blocking,
-             size_t& scratch_bytes)
+OutlierGuard::OutlierGuard(const ConvRequest& request, const WinogradWeights& weights,
+                           const WinogradBlocking& blocking, size_t& scratch_bytes)
     : filter_(request.filter),
       tile_(blocking.tile),
       quiet_ratio_(quiet_ratio(blocking, weights.statistics())),
       importance_(weights.statistics().input_importance),
       scan_(*find_kernel<ScanKernel>()),
-      product_(as_product(request, weights.packed().kernel, weights.packed().panels)),
+      product_(as_product(request, weights.packed())),
       direct_(product_, request.tensors.input(), kMaxTileRows, scratch_bytes) {}
 
 ScanArgs OutlierGuard::scan_row(const RunInput& input, size_t row, const float* scales) const {
@@ -64,7 +64,7 @@ ScanArgs OutlierGuard::scan_row(const RunInput& input, size_t row, const float* 
 }
 
 bool OutlierGuard::probes_exceed(const TileRun& run, const RunInput& input, const float* scales,
-                          float bound) const {
+                                 float bound) const {
   const Probes down(tile_.h, run.rows, input.rows), across(tile_.w, run.columns, input.columns);
   if (!down.cover || !across.cover) return false;
   const auto all_exceed = [&](size_t row, size_t column, size_t count) {
@@ -81,8 +81,8 @@ bool OutlierGuard::probes_exceed(const TileRun& run, const RunInput& input, cons
 }
 
 // Marks the outputs whose windows hold nothing above the bound.
-void OutlierGuard::mark_quiet(const TileRun& run, const RunInput& input, const float* scales, float bound,
-                       uint64_t* quiet) const {
+void OutlierGuard::mark_quiet(const TileRun& run, const RunInput& input, const float* scales,
+                              float bound, uint64_t* quiet) const {
   const auto &h = tile_.h, &w = tile_.w;
   uint64_t loud[kMaxReach];
   for (size_t row = input.rows.begin; row < input.rows.end; ++row) {
@@ -102,8 +102,9 @@ void OutlierGuard::mark_quiet(const TileRun& run, const RunInput& input, const f
   }
 }
 
-void OutlierGuard::compute(const ProductDriver::Operands& operands, size_t group, const TileRun& run, const uint64_t* outputs,
-                    bool all_zero, Range channels, std::byte* scratch) const {
+void OutlierGuard::compute(const ProductDriver::Operands& operands, size_t group,
+                           const TileRun& run, const uint64_t* outputs, bool all_zero,
+                           Range channels, std::byte* scratch) const {
   Pixel pixels[kMaxTileRows];
   size_t count = 0;
   const auto flush = [&] {
@@ -120,13 +121,13 @@ void OutlierGuard::compute(const ProductDriver::Operands& operands, size_t group
   if (count != 0) flush();
 }
 
-void OutlierGuard::check(const ProductDriver::Operands& operands, size_t group, const TileRun& run, const RunInput& input,
-                  float energy, Range channels, Withheld& withheld, std::byte* scratch) const {
+void OutlierGuard::check(const ProductDriver::Operands& operands, size_t group, const TileRun& run,
+                         const RunInput& input, float energy, Range channels, Withheld& withheld,
+                         std::byte* scratch) const {
   withheld.any = false;
   if (std::isfinite(energy)) {
     const float bound = std::max(std::sqrt(energy) * quiet_ratio_, kSmallestMeasured);
-    const float* importance =
-        importance_.empty() ? nullptr : &importance_[group * filter_.inputs];
+    const float* importance = importance_.empty() ? nullptr : &importance_[group * filter_.inputs];
     // The energy is not scaled, so passing this test passes both of those below.
     if (probes_exceed(run, input, importance, bound)) [[likely]]
       return;

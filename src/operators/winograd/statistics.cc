@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "src/operators/filter/written_weights.h"
+#include "src/operators/gemm/written_weights.h"
 #include "src/operators/winograd/tile.h"
 
 namespace tw {
@@ -90,7 +90,7 @@ std::vector<double> sum_tap_products(const FilterShape& filter, const PackedWeig
   size_t step = divide_up(kernels * filter.taps(), kSampledWeights);
   while (std::gcd(step, filter.inputs) != 1) ++step;  // so that it visits every input channel
   for (size_t kernel = 0; kernel < kernels; kernel += step) {
-    const ChannelWeights weights = packed.channel(kernel / filter.inputs, filter);
+    const ChannelWeights weights = packed.panels.channel(kernel / filter.inputs);
     for (size_t across = 0; across < filter.taps() / length; ++across) {
       for (size_t i = 0; i < length; ++i) {
         const size_t tap = dimension == 0 ? i * width + across : across * width + i;
@@ -119,7 +119,7 @@ WeightStatistics::WeightStatistics(const FilterShape& filter, const PackedWeight
     append_importance(shares, input_importance);
   }
   tame = largest > kSmallestTame || largest == 0;
-  written = are_written(filter, packed);
+  written = are_written(packed.panels, filter.taps());
   tap_products = {sum_tap_products(filter, packed, 0), sum_tap_products(filter, packed, 1)};
   const bool all_count = std::ranges::min(input_importance) == 1;
   input_importance.resize(all_count ? 0 : input_importance.size() + kMaxLanes);

@@ -4,11 +4,11 @@
 // values or mostly zeros, so those signs count only where most of the filter shows them.
 #pragma once
 
-#include "src/operators/filter/packed_weights.h"
+#include "src/operators/gemm/panels.h"
 
 namespace tw {
 
-// The weights must be finite.
-bool are_written(const FilterShape& filter, const PackedWeights& packed);
+// The weights must be finite. Their rows run over this many taps, and then over input channels.
+bool are_written(const Panels& panels, size_t taps);
 
 }  // namespace tw

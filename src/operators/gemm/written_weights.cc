@@ -1,4 +1,4 @@
-#include "src/operators/filter/written_weights.h"
+#include "src/operators/gemm/written_weights.h"
 
 #include <algorithm>
 #include <cmath>
@@ -55,37 +55,37 @@ bool counts_sixteenths(const ChannelWeights& weights) {
   return true;
 }
 
-// Whether it reads one of several input channels, one tap of each, or a handful of its window.
-bool is_sparse(const ChannelWeights& weights, const FilterShape& filter) {
+// Whether it reads one of several input channels, one of the several taps of each, or a handful of
+// its window.
+bool is_sparse(const ChannelWeights& weights, size_t taps) {
   constexpr size_t kHandful = 16;
-  const size_t handful = std::min(kHandful, weights.count / 8);
+  const size_t handful = std::min(kHandful, weights.count / 8), inputs = weights.count / taps;
   size_t nonzeros = 0, inputs_read = 0;
-  for (size_t input = 0; input < filter.inputs; ++input) {
+  for (size_t input = 0; input < inputs; ++input) {
     const size_t before = nonzeros;
-    for (size_t tap = 0; tap < filter.taps(); ++tap)
-      nonzeros += weights[tap * filter.inputs + input] != 0 ? 1 : 0;
+    for (size_t tap = 0; tap < taps; ++tap) nonzeros += weights[tap * inputs + input] != 0 ? 1 : 0;
     inputs_read += nonzeros != before ? 1 : 0;
-    if (inputs_read > 1 && nonzeros > std::max(inputs_read, handful)) return false;
+    if (inputs_read > 1 && nonzeros > std::max(taps > 1 ? inputs_read : 0, handful)) return false;
   }
-  return filter.inputs > 1 || nonzeros <= std::max<size_t>(handful, 1);
+  return inputs > 1 || nonzeros <= std::max<size_t>(handful, 1);
 }
 
 }  // namespace
 
-bool are_written(const FilterShape& filter, const PackedWeights& packed) {
+bool are_written(const Panels& panels, size_t taps) {
   // A quantizer uses at least half of int8's range, so its integers pass the first of these.
   constexpr size_t kLargestMultiple = 63, kFewInFilter = 16, kFewInChannel = 3;
   Magnitudes in_filter(kLargestMultiple);
   size_t live_channels = 0, simple_channels = 0;
-  for (size_t output = 0; output < filter.groups * filter.outputs; ++output) {
-    const ChannelWeights weights = packed.channel(output, filter);
+  for (size_t output = 0; output < panels.groups() * panels.columns(); ++output) {
+    const ChannelWeights weights = panels.channel(output);
     if (is_zero(weights)) continue;
     if (counts_sixteenths(weights)) return true;
     Magnitudes in_channel(kFewInChannel);
     in_channel.add(weights);
     in_filter.add(weights);
     ++live_channels;
-    simple_channels += in_channel.few(kFewInChannel) || is_sparse(weights, filter) ? 1 : 0;
+    simple_channels += in_channel.few(kFewInChannel) || is_sparse(weights, taps) ? 1 : 0;
   }
   return in_filter.few(kFewInFilter) || in_filter.small_multiples() ||
          4 * simple_channels >= 3 * live_channels;
