@@ -6,6 +6,7 @@
 #include "client/client.h"
 #include "src/dispatch/machine.h"
 #include "src/operators/conversion.h"
+#include "src/operators/resize/step_table.h"
 
 namespace tw::bench {
 namespace {
@@ -244,6 +245,52 @@ void measure(benchmark::State& state, const ShuffleKernel& kernel) {
   const ShuffleArgs args = {array(0), array(1), {256, 3 * kPiece, kPiece}, {}, 1, 0, &recipe, 1,
                             3,        nullptr};
   time(state, 0, 2 * kPiece * args.units.length, [&] { kernel.run(args); });
+}
+
+void measure(benchmark::State& state, const FlatPoolKernel& kernel) {
+  constexpr size_t kInputs = 513, kOutputs = 256, kRow = 4 * kInputs;
+  int32_t picks[kMaxLanes] = {};
+  for (size_t i = 0; i < kernel.lanes / 2; ++i) picks[i] = static_cast<int32_t>(2 * i);
+  const FlatPoolArgs args = {
+      array(0),      3,     kRow,         kInputs,          array(1), 0,        3,
+      sizeof(float), picks, kernel.lanes, kernel.lanes / 2, array(2), kNoClamp, array(3),
+      kOutputs};
+  time(state, 9.0 * kOutputs, (3 * kInputs + kOutputs) * size_of(kernel.type),
+       [&] { kernel.run(args); });
+}
+
+// The sources of a row that is doubled, as multiples of a stride.
+std::vector<size_t> doubling(size_t outputs, size_t stride) {
+  std::vector<size_t> sources(outputs);
+  for (size_t i = 0; i < outputs; ++i) sources[i] = i / 2 * stride;
+  return sources;
+}
+
+void measure(benchmark::State& state, const PixelsKernel& kernel) {
+  const std::vector<size_t> sources = doubling(32, kPixel);
+  const PixelsArgs args = {array(0), sources.data(), sources.size(), kPixel, array(1), kPixel};
+  time(state, 0, 2 * sources.size() * kPixel, [&] { kernel.run(args); });
+}
+
+void measure(benchmark::State& state, const PickKernel& kernel) {
+  constexpr size_t kOutputs = 512;
+  const StepTable table(
+      {kernel.width / kernel.unit, 3, kernel.unit, kernel.unit, kOutputs / 2, kOutputs, kOutputs},
+      doubling(kOutputs, 1), false);
+  const PickSteps steps = table.steps(table.strip(0));
+  const size_t bytes = kOutputs * 3 * kernel.unit;
+  time(state, 0, 2 * bytes,
+       [&, src = array(0), dst = array(1)] { kernel.run(src, steps, dst, bytes); });
+}
+
+void measure(benchmark::State& state, const BilinearKernel& kernel) {
+  const size_t pixels = 16, pixel = kChannels * size_of(kernel.type);
+  const std::vector<size_t> sources = doubling(pixels, pixel);
+  const AcrossArgs across = {array(0),  sources.data(), array(1), pixels,
+                             kChannels, pixel,          array(2)};
+  const DownArgs down = {across.line, across.line, 0.25F, 1, pixels * kChannels, array(3), 0};
+  time(state, 6.0 * pixels * kChannels, 2 * pixels * pixel,
+       [&] { kernel.across(across), kernel.down(down); });
 }
 
 void measure(benchmark::State& state, const LimitKernel& kernel) {

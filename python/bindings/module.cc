@@ -39,6 +39,7 @@ NB_MODULE(_core, module) {
   bind_winograd(module);
   bind_reductions(module);
   bind_layouts(module);
+  bind_resizing(module);
   bind_elementwise(module);
   bind_graph(module);
   bind_bursts(module);

@@ -49,5 +49,6 @@ void bind_elementwise(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_layouts(nb::module_& module);
 void bind_reductions(nb::module_& module);
+void bind_resizing(nb::module_& module);
 
 }  // namespace tw::python

@@ -73,17 +73,18 @@ void bind_reductions(nb::module_& module) {
       .def(
           "__init__",
           [](AvgPool2d* self, const std::optional<Sizes>& kernel,
-             const std::optional<Sizes>& stride, const Padding& padding, bool ceil_mode,
-             bool count_padding, const Bounds& clamp, const Quantization& input,
+             const std::optional<Sizes>& stride, const Padding& padding, const Sizes& dilation,
+             bool ceil_mode, bool count_padding, const Bounds& clamp, const Quantization& input,
              const Quantization& output) {
             tw_average_pool2d_desc desc = TW_AVERAGE_POOL2D_DESC_INIT;
-            desc.pooling = to_pooling(kernel, stride, padding, 1, ceil_mode, clamp, input, output);
+            desc.pooling =
+                to_pooling(kernel, stride, padding, dilation, ceil_mode, clamp, input, output);
             desc.count_padding = count_padding;
             new (self) AvgPool2d(desc);
           },
           "kernel"_a.none(), nb::kw_only(), "stride"_a = nb::none(), "padding"_a = 0,
-          "ceil_mode"_a = false, "count_padding"_a = false, "clamp"_a = nb::none(),
-          "input_quant"_a = nb::none(), "output_quant"_a = nb::none());
+          "dilation"_a = 1, "ceil_mode"_a = false, "count_padding"_a = false,
+          "clamp"_a = nb::none(), "input_quant"_a = nb::none(), "output_quant"_a = nb::none());
 
   using Reduce = Typed<tw_reduce_create>;
   using Axes = std::optional<std::variant<int32_t, std::vector<int32_t>>>;

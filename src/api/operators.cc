@@ -60,6 +60,12 @@ tw_status tw_transpose_create(const tw_transpose_desc* desc, tw_operator** op) {
   return create_from(desc, op);
 }
 
+tw_status tw_resize_create(const tw_resize_desc* desc, tw_operator** op) {
+  return create_from(desc, op);
+}
+
+tw_status tw_pad_create(const tw_pad_desc* desc, tw_operator** op) { return create_from(desc, op); }
+
 tw_status tw_depth_to_space_create(const tw_depth_to_space_desc* desc, tw_operator** op) {
   return create_from(desc, op);
 }

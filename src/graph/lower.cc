@@ -202,7 +202,8 @@ class Lowering {
     return true;
   }
 
-  // Runs a pool on the planes of a planar image, as if each were an image of one channel.
+  // Runs an operator on the planes of a planar image, as if each were an image of one channel. One
+  // that enlarges its image works in the order that its output needs, so that any copy is small.
   bool lower_on_planes(const Node& node, const Apply& apply) {
     const AxisOrder planar = {0, 3, 1, 2};
     const auto as_planes = [&](const View& image) {
@@ -210,10 +211,14 @@ class Lowering {
       return image.permuted(planar).reshaped(
           std::array{dims[0] * dims[3], dims[1], dims[2], size_t{1}});
     };
-    const View& input = views_[node.inputs[0]];
-    if (input.layout.rank != 4 || !apply.op->runs_on_planes(input.layout.dims[3]) ||
-        apply.op->reads(input.layout) || !input.is_in(planar) || !as_planes(input))
+    View input = views_[node.inputs[0]];
+    if (input.layout.rank != 4 || !apply.op->runs_on_planes(input.layout.dims[3])) return false;
+    const bool has_planes = input.is_in(planar) && as_planes(input);
+    const bool enlarges = element_count(shapes_[node.outputs[0]]) > 2 * element_count(input.layout);
+    if (enlarges ? !leaves_in(node.outputs[0], planar)
+                 : !has_planes || apply.op->reads(input.layout))
       return false;
+    if (!has_planes) input = copied(input, planar);
     View& output = views_[node.outputs[0]];
     if (!as_planes(place(node.outputs[0], planar))) output = allocate(output.layout, planar);
     add({.op = apply.op,
@@ -243,6 +248,23 @@ class Lowering {
     const std::optional<View> wanted = destination(value, order, depth);
     const bool suits = wanted && (writer == nullptr || writer->reads(wanted->layout));
     return views_[value] = suits ? *wanted : allocate(shapes_[value], order);
+  }
+
+  // Whether a value reaches the caller in this order, through transposes and elementwise nodes.
+  bool leaves_in(tw_value value, AxisOrder order) const {
+    while (!callers_views_[value].exists()) {
+      if (graph_.values()[value].readers.empty()) return false;
+      const Node& reader = graph_.nodes()[graph_.values()[value].readers.back()];
+      value = reader.outputs[0];
+      if (const auto* transpose = operator_of<Transpose>(reader)) {
+        const AxisOrder back = inverse(transpose->permutation);
+        for (size_t& axis : order) axis = back[axis];
+      } else if (operator_of<Elementwise>(reader) == nullptr ||
+                 shapes_[value].rank != order.size()) {
+        return false;
+      }
+    }
+    return callers_views_[value].is_in(order);
   }
 
   // A place in this order that would spare a later copy of the value.

@@ -26,6 +26,11 @@ inline uint64_t bits(Range range) {
 
 // A window's path along one dimension.
 struct Axis {
+  // Windows that each hold the whole input, for a plan whose reads no narrower ones describe.
+  static Axis over_all(size_t input, size_t output) {
+    return {.input = input, .output = output, .kernel = input + output, .padding = output};
+  }
+
   size_t input = 1, output = 1;  // lengths
   size_t kernel = 1, stride = 1, dilation = 1;
   size_t padding = 0, end_padding = 0;
@@ -35,6 +40,12 @@ struct Axis {
   ptrdiff_t start(size_t out) const { return static_cast<ptrdiff_t>(out * stride - padding); }
   // The taps of an output that are not in the padding.
   Range taps(size_t out) const { return inside(start(out), dilation, kernel, input); }
+  // How many taps of an output are in the input or its padding. With ceil_mode, some may not be.
+  size_t padded_taps(size_t out) const {
+    return inside(start(out) + static_cast<ptrdiff_t>(padding), dilation, kernel,
+                  padding + input + end_padding)
+        .size();
+  }
   // The outputs that have no tap in the padding.
   Range interior() const;
 };

@@ -56,8 +56,9 @@ std::vector<Window> windows(const tw_pooling& pooling, size_t axis, long length)
   }
   std::vector<Window> result;
   for (long start = -before; count-- > 0; start += stride) {
-    result.push_back({{}, std::min(start + kernel, length + after) - start});
+    result.push_back({{}, 0});
     for (long k = 0; k < kernel; ++k) {
+      if (start + k * dilation < length + after) ++result.back().padded_size;
       if (const long at = start + k * dilation; at >= 0 && at < length)
         result.back().taps.emplace_back(k, at);
     }
@@ -133,7 +134,7 @@ void test_random(Shape shape, Shape largest_kernel) {
   for (size_t axis = 0; axis < 2; ++axis) {
     const size_t kernel = pooling.window.kernel[axis] = pick(1, largest_kernel[axis]);
     pooling.window.stride[axis] = pick_from<size_t>({1, 1, 2, 3, kernel, kernel + 1});
-    if (!pool.average && chance(0.2)) pooling.window.dilation[axis] = pick(2, 3);
+    if (chance(0.2)) pooling.window.dilation[axis] = pick(2, 3);
     for (const size_t side : {axis, axis + 2})
       pooling.window.padding[side] = pooling.window.same_padding ? 0 : pick(0, kernel - 1);
   }
@@ -158,6 +159,19 @@ size_t random_channels(size_t most) { return chance(0.4) ? pick(1, 4) : pick(5, 
 TEST(Pool, SmallWindows) {
   for (int i = 0; i < cases(300); ++i)
     test_random({pick(1, 2), pick(1, 7), pick(1, 20), random_channels(70)}, {4, 4});
+}
+
+TEST(Pool, FewChannels) {
+  for (int i = 0; i < cases(300); ++i)
+    test_random({pick(1, 2), pick(1, 9), pick(4, 70), pick_from<size_t>({1, 1, 2, 3, 7})}, {4, 4});
+}
+
+TEST(Pool, DilatedAverages) {
+  Pool pool = Pool(true, {1, 3}, {1, 3}, {0, 1, 0, 1}).ceil();
+  pool.pooling.window.dilation[1] = 2;
+  const Values x = {0, 6, 0, 12, 0, 24, 36};
+  EXPECT_EQ(pool({1, 1, 7, 1}, x).values, Values({9, 12, 24}));
+  EXPECT_EQ(pool.counting()({1, 1, 7, 1}, x).values, Values({6, 12, 12}));
 }
 
 TEST(LargePool, LargeWindows) {

@@ -223,6 +223,33 @@ TEST_F(Wild, Reduce) {
   }
 }
 
+TEST_F(Wild, Resize) {
+  for (int i = 0; i < cases(500); ++i) {
+    const auto size = [] { return wild(chance(0.5) ? 0 : pick(1, 20)); };
+    drive(tw_resize_create,
+          {sizeof(tw_resize_desc),
+           wild_int(0, 1),
+           wild_int(0, 4),
+           wild_int(0, 3),
+           {wild_float(2), wild_float(0.7F)},
+           {size(), size()}},
+          wild_layout(random_type(), any_shape(4)));
+  }
+}
+
+TEST_F(Wild, Pad) {
+  for (int i = 0; i < cases(1000); ++i) {
+    const size_t rank = pick(0, 4);
+    const auto amount = [] {
+      return static_cast<int64_t>(chance(0.1) ? 0 - uint64_t{wild(1)} : wild(pick(0, 2)));
+    };
+    tw_pad_desc desc = {sizeof desc, wild(rank), {}, {}, wild_int(0, 2), wild_float(3)};
+    std::ranges::generate(desc.before, amount);
+    std::ranges::generate(desc.after, amount);
+    drive(tw_pad_create, desc, wild_layout(random_type(), any_shape(rank)));
+  }
+}
+
 TEST_F(Wild, Moves) {
   for (int i = 0; i < cases(500); ++i) {
     const tw_type type = wild_int(TW_F32, TW_S64);

@@ -45,9 +45,10 @@ class Pool final : public Operator {
 
   size_t output_count() const override { return indices != TW_NO_INDICES ? 2 : 1; }
   Fusion fusion() const override { return indices != TW_NO_INDICES ? Fusion::none : Fusion::clamp; }
-  // Without a stride, the lanes can run along a plane's rows.
+  // With a short stride, the lanes can run along a plane's rows.
   bool runs_on_planes(size_t channels) const override {
-    return indices == TW_NO_INDICES && (pooling_.global || (window_.stride[1] == 1 && channels < kMaxLanes));
+    return indices == TW_NO_INDICES &&
+           (pooling_.global || (window_.stride[1] <= 2 && channels < kMaxLanes));
   }
 
   std::vector<tw_layout> infer(std::span<const tw_layout> inputs) const override {
@@ -83,6 +84,7 @@ class Pool final : public Operator {
       return plan_reduction(tensors, tensors.output(), reduction_ == Reduction::max ? TW_REDUCE_MAX : TW_REDUCE_MEAN, problem.rule);
     }
     check_limits(problem);
+    if (auto flat = plan_flat(problem)) return flat;
     if (auto one_pass = plan_one_pass(problem)) return one_pass;
     return plan_separable(problem);
   }
@@ -136,9 +138,6 @@ std::shared_ptr<Operator> create(const tw_max_pool2d_desc& desc) {
 
 std::shared_ptr<Operator> create(const tw_average_pool2d_desc& desc) {
   auto pool = std::make_shared<Pool>(desc.pooling, desc.window_flags, Reduction::sum);
-  const size_t* dilation = desc.pooling.window.dilation;
-  if (!desc.pooling.global && dilation[0] * dilation[1] != 1)
-    unsupported("dilation must be 1 for average pooling");
   pool->count_padding = desc.count_padding;
   return pool;
 }

@@ -84,12 +84,9 @@ class PoolPlan : public Plan {
 
   Finish finish_for(size_t y, Range rows, size_t x, Range taps) const {
     if (p_.reduction == Reduction::max) return finisher_(1, 1);
-    const auto padded = [](const Axis& axis, size_t out) {
-      return static_cast<double>(
-          std::min(axis.kernel, axis.input + axis.end_padding - axis.start(out)));
-    };
     const auto count = static_cast<double>(rows.size() * taps.size());
-    return finisher_(count, p_.count_padding ? padded(p_.h, y) * padded(p_.w, x) : count);
+    return finisher_(count,
+                     p_.count_padding ? 1.0 * p_.h.padded_taps(y) * p_.w.padded_taps(x) : count);
   }
 
   // Combines lines of pixels, as one long line where both sides are dense.

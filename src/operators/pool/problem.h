@@ -32,6 +32,8 @@ void for_each_stretch(const Axis& w, Range interior, Range columns, const Visit&
   }
 }
 
+// Null unless the pixels are dense floats, and several fit in a vector.
+std::unique_ptr<Plan> plan_flat(const PoolProblem& problem);
 // Null if the two passes of plan_separable would be faster.
 std::unique_ptr<Plan> plan_one_pass(const PoolProblem& problem);
 std::unique_ptr<Plan> plan_separable(const PoolProblem& problem);

@@ -1,0 +1,61 @@
+#include "src/operators/resize/resize.h"
+
+#include <cmath>
+
+#include "src/operators/create.h"
+#include "src/operators/resize/resize_plan.h"
+#include "src/operators/tensor.h"
+
+namespace tw {
+
+Resize::Resize(const tw_resize_desc& desc) : desc_(desc) {
+  if (desc.interpolation != TW_NEAREST && desc.interpolation != TW_BILINEAR)
+    invalid("interpolation is %d: it must be TW_NEAREST or TW_BILINEAR", desc.interpolation);
+  if (desc.coordinates < TW_HALF_PIXEL || desc.coordinates > TW_ASYMMETRIC)
+    invalid("coordinates is %d, which is not a tw_coordinates", desc.coordinates);
+  if (desc.rounding < TW_ROUND_PREFER_FLOOR || desc.rounding > TW_CEIL)
+    invalid("rounding is %d, which is not a tw_rounding", desc.rounding);
+  for (size_t i = 0; i < 2; ++i) {
+    if (desc.sizes[i] == 0 && !(std::isfinite(desc.scales[i]) && desc.scales[i] > 0))
+      invalid("scales[%zu] is %g: it must be positive and finite", i, desc.scales[i]);
+  }
+}
+
+std::optional<std::array<size_t, 2>> Resize::whole_factors(const tw_layout& input) const {
+  if (desc_.interpolation != TW_NEAREST) return std::nullopt;
+  std::array<size_t, 2> factors = {};
+  for (size_t i = 0; i < 2; ++i) {
+    const ResizedAxis axis(desc_, i, input.dims[i + 1]);
+    if (axis.output == 0 || axis.output % axis.input != 0) return std::nullopt;
+    factors[i] = axis.output / axis.input;
+    const std::vector<size_t> sources = axis.nearest(desc_.rounding);
+    for (size_t x = 0; x < axis.output; ++x) {
+      if (sources[x] != x / factors[i]) return std::nullopt;
+    }
+  }
+  return factors;
+}
+
+std::vector<tw_layout> Resize::infer(std::span<const tw_layout> inputs) const {
+  const tw_layout& input = inputs[kInput];
+  require_rank(input, "input", 4, "[N, H, W, C]");
+  if (desc_.interpolation == TW_BILINEAR && !is_float(type_of(input.type)))
+    unsupported("input has type %s: bilinear resizing takes f32 or f16", type_name(input.type));
+  const size_t dims[] = {input.dims[0], ResizedAxis(desc_, 0, input.dims[1]).output,
+                         ResizedAxis(desc_, 1, input.dims[2]).output, input.dims[3]};
+  return {shape_only(input.type, dims)};
+}
+
+std::unique_ptr<Plan> Resize::plan(const Tensors& tensors, const PlanOptions& options) const {
+  require_direct(options);
+  const ResizedAxis h(desc_, 0, tensors.input().dims[1]), w(desc_, 1, tensors.input().dims[2]);
+  return desc_.interpolation == TW_NEAREST
+             ? plan_nearest(tensors, h.nearest(desc_.rounding), w.nearest(desc_.rounding))
+             : plan_bilinear(tensors, h.linear(), w.linear());
+}
+
+std::shared_ptr<Operator> create(const tw_resize_desc& desc) {
+  return std::make_shared<Resize>(desc);
+}
+
+}  // namespace tw
