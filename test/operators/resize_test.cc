@@ -1,5 +1,7 @@
 #include "src/operators/resize/resize.h"
 
+#include <numeric>
+
 #include "src/operators/tensor.h"
 #include "test/support/graph_case.h"
 #include "test/support/run.h"
@@ -37,9 +39,10 @@ Values positions(const tw_resize_desc& desc, size_t axis, size_t length) {
 
 Array resized(const Array& x, const tw_resize_desc& desc) {
   const Values rows = positions(desc, 0, x.shape[1]), columns = positions(desc, 1, x.shape[2]);
+  if (rows.size() == x.shape[1] && columns.size() == x.shape[2]) return x;
   const auto along = [&](double at, const auto& value) {
-    const double rounded[] = {std::ceil(at - 0.5), std::floor(at + 0.5), std::floor(at),
-                              std::ceil(at)};
+    const double rounded[] = {std::ceil(at - 0.5 - 1e-6), std::floor(at + 0.5 + 1e-6),
+                              std::floor(at), std::ceil(at)};
     if (desc.interpolation == TW_NEAREST) return value(static_cast<size_t>(rounded[desc.rounding]));
     const auto first = static_cast<size_t>(at);
     const double weight = at - std::floor(at);
@@ -107,6 +110,11 @@ TEST(Resize, WorkedValues) {
   EXPECT_EQ(row(by_scales(TW_NEAREST, 1, 0.5F), {1, 2, 3, 4}), Values({1, 3}));
   EXPECT_EQ(row(by_scales(TW_NEAREST, 1, 0.5F, TW_HALF_PIXEL, TW_ROUND_PREFER_CEIL), {1, 2, 3, 4}),
             Values({2, 4}));
+  EXPECT_EQ(row(by_scales(TW_BILINEAR, 1, 1.2F), {1, 2, 3}), Values({1, 2, 3}));
+  // In f32, output 4 lies just under 14.5.
+  Values ramp(20);
+  std::iota(ramp.begin(), ramp.end(), 0);
+  EXPECT_EQ(row(by_scales(TW_NEAREST, 1, 0.3F, TW_HALF_PIXEL, TW_ROUND_PREFER_CEIL), ramp)[4], 15);
   EXPECT_EQ(row(by_scales(TW_BILINEAR, 1, 2), {0, 4}), Values({0, 1, 3, 4}));
   EXPECT_EQ(row(by_scales(TW_BILINEAR, 1, 2.5F, TW_ALIGN_CORNERS), {0, 4}),
             Values({0, 1, 2, 3, 4}));

@@ -29,11 +29,13 @@ float unbounded_position(const ResizedAxis& axis, float x) {
 }
 
 bool rounds_up(float fraction, tw_rounding rounding) {
+  // ONNX Runtime takes a position this close to the middle for a tie.
+  constexpr float kTie = 1e-6F;
   switch (rounding) {
     case TW_ROUND_PREFER_FLOOR:
-      return fraction > 0.5F;
+      return fraction - 0.5F > kTie;
     case TW_ROUND_PREFER_CEIL:
-      return fraction >= 0.5F;
+      return fraction - 0.5F >= -kTie;
     default:
       return rounding == TW_CEIL && fraction > 0;
   }
@@ -58,6 +60,13 @@ ResizedAxis::ResizedAxis(const tw_resize_desc& desc, size_t dimension, size_t le
     if (input == 0) invalid("the input's %s is 0, so it cannot be resized to %zu", name, output);
     scale = static_cast<float>(output) / static_cast<float>(input);
   }
+}
+
+std::array<ResizedAxis, 2> resized_axes(const tw_resize_desc& desc, const tw_layout& input) {
+  ResizedAxis h(desc, 0, input.dims[1]), w(desc, 1, input.dims[2]);
+  // ONNX Runtime copies an image that keeps its size, even if a scale is a little over 1.
+  if (h.output == h.input && w.output == w.input) h.scale = w.scale = 1;
+  return {h, w};
 }
 
 float ResizedAxis::position(size_t out) const {

@@ -4,6 +4,7 @@
 // next to a tie, where any other arithmetic would choose another pixel.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <vector>
 
@@ -32,5 +33,8 @@ struct ResizedAxis {
   float scale;
   tw_coordinates coordinates;
 };
+
+// The height and the width of an NHWC input.
+std::array<ResizedAxis, 2> resized_axes(const tw_resize_desc& desc, const tw_layout& input);
 
 }  // namespace tw

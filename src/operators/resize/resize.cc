@@ -23,9 +23,10 @@ Resize::Resize(const tw_resize_desc& desc) : desc_(desc) {
 
 std::optional<std::array<size_t, 2>> Resize::whole_factors(const tw_layout& input) const {
   if (desc_.interpolation != TW_NEAREST) return std::nullopt;
+  const auto axes = resized_axes(desc_, input);
   std::array<size_t, 2> factors = {};
   for (size_t i = 0; i < 2; ++i) {
-    const ResizedAxis axis(desc_, i, input.dims[i + 1]);
+    const ResizedAxis& axis = axes[i];
     if (axis.output == 0 || axis.output % axis.input != 0) return std::nullopt;
     factors[i] = axis.output / axis.input;
     const std::vector<size_t> sources = axis.nearest(desc_.rounding);
@@ -41,14 +42,14 @@ std::vector<tw_layout> Resize::infer(std::span<const tw_layout> inputs) const {
   require_rank(input, "input", 4, "[N, H, W, C]");
   if (desc_.interpolation == TW_BILINEAR && !is_float(type_of(input.type)))
     unsupported("input has type %s: bilinear resizing takes f32 or f16", type_name(input.type));
-  const size_t dims[] = {input.dims[0], ResizedAxis(desc_, 0, input.dims[1]).output,
-                         ResizedAxis(desc_, 1, input.dims[2]).output, input.dims[3]};
+  const auto [h, w] = resized_axes(desc_, input);
+  const size_t dims[] = {input.dims[0], h.output, w.output, input.dims[3]};
   return {shape_only(input.type, dims)};
 }
 
 std::unique_ptr<Plan> Resize::plan(const Tensors& tensors, const PlanOptions& options) const {
   require_direct(options);
-  const ResizedAxis h(desc_, 0, tensors.input().dims[1]), w(desc_, 1, tensors.input().dims[2]);
+  const auto [h, w] = resized_axes(desc_, tensors.input());
   return desc_.interpolation == TW_NEAREST
              ? plan_nearest(tensors, h.nearest(desc_.rounding), w.nearest(desc_.rounding))
              : plan_bilinear(tensors, h.linear(), w.linear());
