@@ -1,3 +1,4 @@
+#include "src/runtime/sizes.h"
 #include "test/support/kernel_test.h"
 
 namespace tw::test {
