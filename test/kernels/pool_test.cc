@@ -13,8 +13,8 @@ TEST_P(FlatPool, RowsOfOneChannel) {
     const size_t rows = pick(1, 4), columns = pick(1, 4), stride = pick(1, 3),
                  inputs = pick(lanes, 5 * lanes);
     const size_t outputs = (inputs - columns) / stride + 1, step = divide_up(lanes, stride);
-    Values x = integers(rows * inputs, -9, 9), expected;
-    x[pick(0, x.size() - 1)] = NAN;
+    Values x = integers(rows * inputs, kernel().type == Type::u8 ? 0 : -9, 14), expected;
+    if (is_float(kernel().type)) x[pick(0, x.size() - 1)] = NAN;
     const Values scales = integers(outputs + lanes, 1, 3);
     const Clamp clamp = random_clamp();
     for (size_t out = 0; out < outputs; ++out) {

@@ -1,10 +1,10 @@
-// Pooling of floats whose pixels are smaller than a vector, such as planes and RGB images. The
-// lanes run along the row, taken as a flat list of values.
+// Pooling of pixels that are smaller than a vector, such as planes and RGB images. The lanes run
+// along the row, taken as a flat list of values.
 //
-// For each output row, the rows under the window are combined into a line, which is padded with
-// values that change nothing. Vectors of the line that start a pixel apart are then combined, which
-// gives the window at every position. With a stride, a permutation keeps the positions that are
-// wanted. An average has a table with each output's scale, so the edges need no code of their own.
+// For each output row, the rows under the window are combined into a line of f32, which is padded
+// with values that change nothing. Vectors of the line that start a pixel apart are then combined,
+// which gives the window at every position. With a stride, a permutation keeps the positions that
+// are wanted. An average has a table with each output's scale, so edges need no special code.
 #include <vector>
 
 #include "src/operators/pool/pool_plan.h"
@@ -81,7 +81,7 @@ class FlatPlan final : public PoolPlan {
                          .step_inputs = step_outputs_ * p_.w.stride,
                          .step_outputs = step_outputs_,
                          .scales = nullptr,
-                         .clamp = p_.rule.clamp,
+                         .clamp = finisher_(1, 1).clamp,
                          .dst = nullptr,
                          .outputs = outputs_};
     const float neutral = p_.reduction == Reduction::max ? -kInfinity : 0;
@@ -109,7 +109,7 @@ class FlatPlan final : public PoolPlan {
 
 std::unique_ptr<Plan> plan_flat(const PoolProblem& p) {
   const size_t channels = p.channels(), pixel = channels * size_of(p.type);
-  if (p.input.pixel != pixel || p.output.pixel != pixel ||
+  if (requantizes_maxima(p) || p.input.pixel != pixel || p.output.pixel != pixel ||
       std::max(p.h.kernel, p.w.kernel) > kMaxPoolTaps || line_pixels(p.w) > kLongestLine / channels)
     return nullptr;
   const auto* kernel = find_kernel<FlatPoolKernel>([&](const FlatPoolKernel& k) {
@@ -117,6 +117,8 @@ std::unique_ptr<Plan> plan_flat(const PoolProblem& p) {
            k.lanes <= line_span(p.w).size() * channels;
   });
   if (kernel == nullptr || channels >= kernel->lanes) return nullptr;
+  // Without a stride, the other algorithms run along the row too, with int8 in lanes of a byte.
+  if (is_quantized(p.type) && p.w.stride == 1) return nullptr;
   return std::make_unique<FlatPlan>(p, *kernel);
 }
 

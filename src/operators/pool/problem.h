@@ -32,7 +32,7 @@ void for_each_stretch(const Axis& w, Range interior, Range columns, const Visit&
   }
 }
 
-// Null unless the pixels are dense floats, and several fit in a vector.
+// Null unless the pixels are dense and smaller than a vector, and a kernel takes their type.
 std::unique_ptr<Plan> plan_flat(const PoolProblem& problem);
 // Null if the two passes of plan_separable would be faster.
 std::unique_ptr<Plan> plan_one_pass(const PoolProblem& problem);
