@@ -33,9 +33,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       "LargePool.LargeWindows", "Reduce.RandomShapes", "Reduce.EmptyAxes", "Transpose.Random",
       "F16Conv.Depthwise", "QuantizedConv.Depthwise", "DepthToSpace.Random",
       "LargePacking.LargeMatrices", "Winograd.StagesMakeAConvolution",
-      "Elementwise.RandomShapes", "Wild.Elementwise", "Wild.Graphs", "Paired.RandomShapes", "Paired.RowsOfEveryKind", "Wild.TransposedConvolution", "ConvTranspose.Random",
-      "RandomGraphs.SmallImages",
-      "RandomGraphs.LargerImages"};
+      "Elementwise.RandomShapes", "Wild.Elementwise", "Wild.Graphs", "RandomGraphs.SmallImages",
+      "RandomGraphs.LargerImages", "Pool.FewChannels", "Resize.RandomNearest",
+      "Resize.RandomBilinear", "Pad.Random", "Wild.Resize", "Wild.Pad", "Paired.RandomShapes",
+      "Paired.RowsOfEveryKind", "Wild.TransposedConvolution", "ConvTranspose.Random"};
   // clang-format on
   if (size == 0) return 0;
   GTEST_FLAG_SET(filter, kTests[data[0] % std::size(kTests)]);

@@ -51,9 +51,9 @@ class Operator {
   virtual size_t output_count() const { return 1; }
   virtual bool takes_residual() const { return false; }
   virtual Fusion fusion() const { return Fusion::none; }
-  // Whether a planar image of this many channels is better taken as that many images of one
-  // channel, than moved to NHWC.
-  virtual bool runs_on_planes(size_t /*channels*/) const { return false; }
+  // Whether a planar image is better taken as an image of one channel for each plane, than moved to
+  // NHWC.
+  virtual bool runs_on_planes(const tw_layout& /*image*/) const { return false; }
   // For an operator whose one output has its input's rank: the same operator for tensors whose axis
   // i is this one's order[i]. With that, a graph runs it on an input as it lies. Null if there is
   // none.

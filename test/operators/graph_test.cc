@@ -89,6 +89,29 @@ TEST_F(SmallCaches, APoolJoinsItsConvolution) {
   net.check();
 }
 
+TEST(Graph, ANearestUpsamplingFoldsIntoTheConvolutionAfterIt) {
+  for (int i = 0; i < cases(30); ++i) {
+    GraphCase net(chance(0.8) ? TW_F32 : TW_F16);
+    const Known x = net.input({pick(1, 2), pick(14, 20), pick(14, 20), pick(1, 20)});
+    const size_t down = pick(1, 3), across = pick(2, 3);
+    tw_resize_desc resize = TW_RESIZE_DESC_INIT;
+    resize.scales[0] = static_cast<float>(down), resize.scales[1] = static_cast<float>(across);
+    const Array large = Array::generate(
+        {x.shape[0], x.shape[1] * down, x.shape[2] * across, x.shape[3]}, [&](const Index& at) {
+          return x.at({at[0], at[1] / down, at[2] / across, at[3]});
+        });
+    ConvCase layer = ConvCase().channels(0, pick(1, 12)).kernel(pick(2, 5), pick(2, 5));
+    for (size_t side = 0; side < 4; ++side)
+      layer.window.padding[side] = pick(0, layer.window.kernel[side % 2] - 1);
+    net.output(net.function(
+        TW_SILU,
+        {net.batch_norm(net.conv(
+            net.apply("resize", client::create(tw_resize_create, &resize), {x}, large), layer))}));
+    EXPECT_EQ(net.steps(), Names{"resize + conv + batch_norm + silu"});
+    net.check();
+  }
+}
+
 TEST(Graph, TransposesBetweenLayersCancel) {
   GraphCase net;
   Known x = net.transpose(net.input({1, 8, 8, 16}), kToNchw);

@@ -26,9 +26,11 @@ void check_limits(const PoolProblem& p) {
   }
   if (p.reduction != Reduction::sum) return;
   const size_t height = std::min(p.h.kernel, p.h.input), width = std::min(p.w.kernel, p.w.input);
-  if (std::max(height, width) > kMaxSide || (is_quantized(p.type) && height * width > kMaxQuantizedValues)) {
+  if (std::max(height, width) > kMaxSide ||
+      (is_quantized(p.type) && height * width > kMaxQuantizedValues)) {
     unsupported(
-        "a window is %zux%zu: unless it is global, an average takes sides of %zu, and %zu int8 values",
+        "a window is %zux%zu: unless it is global, an average takes sides of %zu, and %zu int8 "
+        "values",
         height, width, kMaxSide, kMaxQuantizedValues);
   }
 }
@@ -45,9 +47,11 @@ class Pool final : public Operator {
 
   size_t output_count() const override { return indices != TW_NO_INDICES ? 2 : 1; }
   Fusion fusion() const override { return indices != TW_NO_INDICES ? Fusion::none : Fusion::clamp; }
-  // Without a stride, the lanes can run along a plane's rows.
-  bool runs_on_planes(size_t channels) const override {
-    return indices == TW_NO_INDICES && (pooling_.global || (window_.stride[1] == 1 && channels < kMaxLanes));
+  // With a short stride, the lanes can run along a plane's rows.
+  bool runs_on_planes(const tw_layout& image) const override {
+    const size_t longest_stride = is_float(type_of(image.type)) ? 2 : 1;
+    return indices == TW_NO_INDICES &&
+           (pooling_.global || (window_.stride[1] <= longest_stride && image.dims[3] < kMaxLanes));
   }
 
   std::vector<tw_layout> infer(std::span<const tw_layout> inputs) const override {
@@ -55,10 +59,12 @@ class Pool final : public Operator {
     require_rank(input, "input", 4, "[N, H, W, C]");
     const Axis h = axis(0, input), w = axis(1, input);
     const size_t dims[] = {input.dims[0], h.output, w.output, input.dims[3]};
-    if (input.dims[0] * h.output * w.output != 0) check_windows(h, "height"), check_windows(w, "width");
+    if (input.dims[0] * h.output * w.output != 0)
+      check_windows(h, "height"), check_windows(w, "width");
     rule_.check(input);
     if (indices == TW_NO_INDICES) return {shape_only(input.type, dims)};
-    check_index_type(input.type, indices == TW_WINDOW_INDICES ? h.kernel * w.kernel : h.input * w.input);
+    check_index_type(input.type,
+                     indices == TW_WINDOW_INDICES ? h.kernel * w.kernel : h.input * w.input);
     return {shape_only(input.type, dims), shape_only(index_type, dims)};
   }
 
@@ -80,9 +86,12 @@ class Pool final : public Operator {
       return a.output == 1 && a.kernel == a.input && a.extent() == a.input && a.padding == 0;
     };
     if (whole(problem.h) && whole(problem.w)) {
-      return plan_reduction(tensors, tensors.output(), reduction_ == Reduction::max ? TW_REDUCE_MAX : TW_REDUCE_MEAN, problem.rule);
+      return plan_reduction(tensors, tensors.output(),
+                            reduction_ == Reduction::max ? TW_REDUCE_MAX : TW_REDUCE_MEAN,
+                            problem.rule);
     }
     check_limits(problem);
+    if (auto flat = plan_flat(problem)) return flat;
     if (auto one_pass = plan_one_pass(problem)) return one_pass;
     return plan_separable(problem);
   }
@@ -94,8 +103,10 @@ class Pool final : public Operator {
  private:
   Axis axis(size_t dimension, const tw_layout& input) const {
     const size_t length = input.dims[dimension + 1];
-    if (length == 0 && input.dims[0] != 0 && (pooling_.global || (window_.flags & TW_ROUND_TOWARDS_ZERO) == 0))
-      invalid("the input's %s is 0, so its windows would hold nothing", dimension == 0 ? "height" : "width");
+    if (length == 0 && input.dims[0] != 0 &&
+        (pooling_.global || (window_.flags & TW_ROUND_TOWARDS_ZERO) == 0))
+      invalid("the input's %s is 0, so its windows would hold nothing",
+              dimension == 0 ? "height" : "width");
     if (pooling_.global) return {.input = length, .kernel = length};
     return slide(window_, dimension, length, pooling_.ceil_mode);
   }
@@ -136,9 +147,6 @@ std::shared_ptr<Operator> create(const tw_max_pool2d_desc& desc) {
 
 std::shared_ptr<Operator> create(const tw_average_pool2d_desc& desc) {
   auto pool = std::make_shared<Pool>(desc.pooling, desc.window_flags, Reduction::sum);
-  const size_t* dilation = desc.pooling.window.dilation;
-  if (!desc.pooling.global && dilation[0] * dilation[1] != 1)
-    unsupported("dilation must be 1 for average pooling");
   pool->count_padding = desc.count_padding;
   return pool;
 }
