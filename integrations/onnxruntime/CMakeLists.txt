@@ -30,7 +30,8 @@ target_include_directories(tilewright_onnxruntime SYSTEM PRIVATE "${onnxruntime_
 target_compile_definitions(tilewright_onnxruntime PRIVATE ORT_API_MANUAL_INIT)
 target_compile_options(tilewright_onnxruntime PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(tilewright_onnxruntime PRIVATE tilewright_static fp16)
-target_link_options(tilewright_onnxruntime PRIVATE
+# The code stays mapped when the library is unregistered, for the sessions that outlive that.
+target_link_options(tilewright_onnxruntime PRIVATE LINKER:-z,nodelete
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 set_target_properties(tilewright_onnxruntime PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/python/tilewright/onnxruntime")

@@ -1,138 +1,214 @@
+// A node is supported if a trial of its translation succeeds. If every node of a model is, they
+// make one partition. Otherwise the host gets back those that it would fuse with its own, the rest
+// are grouped, and a group becomes a partition if one of its nodes gains.
+//
+// A decomposed LayerNorm or GELU has one input, so its nodes are always in one group: they are
+// taken whole beside a node that gains, or else left whole for the host to fuse.
 #include "integrations/onnxruntime/claims.h"
 
-#include <algorithm>
-#include <map>
 #include <numeric>
+#include <ranges>
+
+#include "integrations/onnxruntime/translator.h"
 
 namespace tw::ort {
 namespace {
 
-constexpr int kLatestOpset = 28;
+constexpr const char* kNoGain = "it lies between nodes of the host's, and would gain nothing";
+constexpr const char* kFusedByHost = "the host may fuse it with a node of its own";
 
-Layer match(const Node& node, const std::vector<bool>& taken) {
-  static const std::map<std::string, void (*)(Match&)> matchers = {
-      {"AveragePool", match_pool},
-      {"BatchNormalization", match_batch_norm},
-      {"Concat", match_concat},
-      {"Conv", match_conv},
-      {"ConvTranspose", match_conv_transpose},
-      {"DepthToSpace", match_blocks},
-      {"Gemm", match_matrix_product},
-      {"GlobalAveragePool", match_pool},
-      {"GlobalMaxPool", match_pool},
-      {"MatMul", match_matrix_product},
-      {"MaxPool", match_pool},
-      {"QLinearConv", match_conv},
-      {"ReduceMax", match_reduce},
-      {"ReduceMean", match_reduce},
-      {"ReduceMin", match_reduce},
-      {"ReduceSum", match_reduce},
-      {"Reshape", match_reshape},
-      {"Resize", match_resize},
-      {"SpaceToDepth", match_blocks},
-      {"Transpose", match_transpose}};
-  const auto found = matchers.find(node.op);
-  need(!node.is("Add") && !node.is("Relu") && !node.is("Clip"),
-       "it is computed only as part of a layer before it");
-  need(found != matchers.end() && node.is(node.op.c_str()), "the library has no such operator");
-  need(node.version <= kLatestOpset, "its version is later than the provider knows");
-  Match attempt(node, taken);
-  // The host would fuse such a node with its neighbours, into one on codes.
-  const bool takes_codes = found->second == match_conv || found->second == match_pool ||
-                           found->second == match_transpose;
-  need(takes_codes || node.is_nhwc() ||
-           std::ranges::none_of(node.inputs,
-                                [](const Value* input) {
-                                  return input != nullptr && input->producer != nullptr &&
-                                         input->producer->op == "DequantizeLinear";
-                                }),
-       "the host computes it on codes");
-  try {
-    found->second(attempt);
-  } catch (const client::Error& error) {
-    if (error.status == TW_OUT_OF_MEMORY) throw;
-    throw Left{error.what()};
+// Empty if the node is supported.
+std::string obstacle(const Node& node, const std::set<std::string>& excluded) try {
+  require(node.provider.empty(), "it has a provider already");
+  require(!excluded.contains(node.op), "its type is excluded");
+  for (const Value* input : node.inputs)
+    require(!is_constant(input) || input->data || !excluded.contains(input->producer->op),
+            "the type of a node that gives its weights is excluded");
+  Builder builder(Builder::Purpose::trial);
+  translate(builder, node);
+  for (const Value* output : node.outputs) {
+    if (output == nullptr) continue;
+    require(output->type != TW_TYPE_NONE, "the library has no such type");
+    builder.add_output(*output);
   }
-  // The host has no kernels for the nodes that it has moved to NHWC.
-  if (node.is_nhwc()) attempt.layer.worth = Worth::gains;
-  return attempt.layer;
+  return "";
+} catch (const Refusal& refusal) {
+  return refusal.what();
+} catch (const client::Error& error) {
+  if (error.status == TW_OUT_OF_MEMORY) throw;
+  return error.what();
 }
 
-// Disjoint sets.
-struct Sets {
-  explicit Sets(size_t count) : parents(count) { std::iota(parents.begin(), parents.end(), 0); }
+std::vector<const Node*> producers(const Node& node) {
+  std::vector<const Node*> result;
+  for (const auto* values : {&node.inputs, &node.captures}) {
+    for (const Value* value : *values) {
+      if (value != nullptr && value->producer != nullptr) result.push_back(value->producer);
+    }
+  }
+  return result;
+}
+
+std::vector<const Node*> readers(const Node& node) {
+  std::vector<const Node*> result;
+  for (const Value* value : node.outputs) {
+    if (value != nullptr) result.insert(result.end(), value->readers.begin(), value->readers.end());
+  }
+  return result;
+}
+
+bool is_one_of(const Node* node, std::initializer_list<std::string_view> types) {
+  return node != nullptr && std::ranges::count(types, node->op) != 0;
+}
+
+class DisjointSets {
+ public:
+  explicit DisjointSets(size_t count) : parents_(count) {
+    std::iota(parents_.begin(), parents_.end(), 0);
+  }
   size_t find(size_t item) {
-    while (parents[item] != item) item = parents[item] = parents[parents[item]];
+    while (parents_[item] != item) item = parents_[item] = parents_[parents_[item]];
     return item;
   }
-  void join(size_t a, size_t b) { parents[find(a)] = find(b); }
+  void join(size_t a, size_t b) { parents_[find(a)] = find(b); }
 
-  std::vector<size_t> parents;
+ private:
+  std::vector<size_t> parents_;
+};
+
+class Partitioner {
+ public:
+  Partitioner(const Model& model, Claims& claims)
+      : nodes_(model.nodes), claims_(claims), leading_(nodes_.size()) {}
+
+  void run() {
+    for (const Node& node : nodes_) {
+      if (node.op == "MatMul" && is_cheap(&node) && follows_hosts_softmax(node.input(0)->producer))
+        leave_attention(node);
+    }
+    leave_edges();
+    for (std::vector<const Node*>& group : groups()) {
+      if (std::ranges::any_of(group, [](const Node* node) { return gains(*node); })) {
+        claims_.partitions.push_back(std::move(group));
+      } else {
+        for (const Node* node : group) leave(*node, kNoGain);
+      }
+    }
+  }
+
+ private:
+  bool is_ours(const Node* node) const { return claims_.reasons[node->index].empty(); }
+  bool is_cheap(const Node* node) const { return is_ours(node) && !gains(*node); }
+  void leave(const Node& node, const char* reason) {
+    if (is_ours(&node)) claims_.reasons[node.index] = reason;
+  }
+
+  // Exporters put a cast, a mask or a dropout between attention's Softmax and its second product.
+  bool follows_hosts_softmax(const Node* node, int steps = 3) const {
+    if (is_one_of(node, {"Softmax"})) return !is_ours(node);
+    return steps != 0 && is_one_of(node, {"Cast", "Dropout", "Mul", "Where"}) &&
+           std::ranges::any_of(producers(*node), [&](const Node* each) {
+             return follows_hosts_softmax(each, steps - 1);
+           });
+  }
+
+  // The host fuses attention from its projections to the merging of its heads.
+  void leave_attention(const Node& second_product) {
+    const Node* last = &second_product;
+    while (is_one_of(last->outputs[0]->sole_reader(), {"Reshape", "Transpose"}))
+      last = last->outputs[0]->sole_reader();
+    std::set<const Node*> seen;
+    for (std::vector<const Node*> pending = {last}; !pending.empty();) {
+      const Node* node = pending.back();
+      pending.pop_back();
+      const bool is_part = is_one_of(node, {"Add", "Cast", "Div", "Dropout", "MatMul", "Mul",
+                                            "Reshape", "Softmax", "Split", "Transpose", "Where"});
+      if (!is_part || (is_ours(node) && gains(*node)) || !seen.insert(node).second) continue;
+      leave(*node, kFusedByHost);
+      const bool is_projection = node->op == "MatMul" && is_constant(node->input(1));
+      if (!is_projection) std::ranges::copy(producers(*node), std::back_inserter(pending));
+    }
+  }
+
+  // The host fuses its nodes with the QuantizeLinear after them and the DequantizeLinear before.
+  // And a leading node that the host reads would make the host wait for a partition, and so cut it
+  // in two.
+  void leave_edges() {
+    const auto all_ours = [&](const std::vector<const Node*>& nodes) {
+      return std::ranges::all_of(nodes, [&](const Node* node) { return is_ours(node); });
+    };
+    for (const Node& node : nodes_) {
+      if (node.op == "QuantizeLinear" && !all_ours(producers(node))) leave(node, kFusedByHost);
+      leading_[node.index] =
+          is_cheap(&node) && std::ranges::all_of(producers(node), [&](const Node* each) {
+            return !is_ours(each) || leading_[each->index];
+          });
+    }
+    for (const Node& node : nodes_ | std::views::reverse) {
+      if (all_ours(readers(node))) continue;
+      if (node.op == "DequantizeLinear") leave(node, kFusedByHost);
+      if (leading_[node.index]) leave(node, kNoGain);
+    }
+  }
+
+  // A node's stage counts the times that a path to it has gone from our nodes to the host's. No
+  // path between our nodes of one stage can then lead through the host.
+  std::vector<size_t> stages() const {
+    std::vector<size_t> stage(nodes_.size());
+    for (const Node& node : nodes_) {
+      for (const Node* source : producers(node)) {
+        const size_t earliest = stage[source->index] + (is_ours(source) && !is_ours(&node) ? 1 : 0);
+        stage[node.index] = std::max(stage[node.index], earliest);
+      }
+    }
+    // A node that only prepares an input goes with the first that reads it.
+    for (const Node& node : nodes_ | std::views::reverse) {
+      const std::vector<const Node*> later = readers(node);
+      if (!is_ours(&node) || later.empty() ||
+          !(leading_[node.index] || node.op == "DequantizeLinear"))
+        continue;
+      stage[node.index] = SIZE_MAX;
+      for (const Node* reader : later)
+        stage[node.index] = std::min(stage[node.index], stage[reader->index]);
+    }
+    return stage;
+  }
+
+  // The connected nodes of each stage.
+  std::vector<std::vector<const Node*>> groups() const {
+    const std::vector<size_t> stage = stages();
+    DisjointSets sets(nodes_.size());
+    for (const Node& node : nodes_) {
+      for (const Node* source : producers(node)) {
+        if (is_ours(&node) && is_ours(source) && stage[source->index] == stage[node.index])
+          sets.join(source->index, node.index);
+      }
+    }
+    std::vector<std::vector<const Node*>> members(nodes_.size());
+    for (const Node& node : nodes_) {
+      if (is_ours(&node)) members[sets.find(node.index)].push_back(&node);
+    }
+    return members;
+  }
+
+  const std::deque<Node>& nodes_;
+  Claims& claims_;
+  std::vector<bool> leading_;  // cheap, and reached by no path of our nodes from one that gains
 };
 
 }  // namespace
 
-Claims::Claims(const Graph& graph) : reasons(graph.nodes.size()), graph_(graph) {
-  std::vector<bool> taken(graph.nodes.size());
-  for (const Node& node : graph.nodes) {
-    if (taken[node.index]) continue;
-    try {
-      layers.push_back(match(node, taken));
-      for (const Node* member : layers.back().nodes)
-        taken[member->index] = true, reasons[member->index].clear();
-    } catch (const Left& left) {
-      reasons[node.index] = left.reason;
-    }
+Claims claim(const Model& model, const std::set<std::string>& excluded, bool is_subgraph) {
+  Claims claims;
+  for (const Node& node : model.nodes) claims.reasons.push_back(obstacle(node, excluded));
+  if (!is_subgraph && !model.nodes.empty() &&
+      std::ranges::all_of(claims.reasons, &std::string::empty)) {
+    std::vector<const Node*>& all = claims.partitions.emplace_back();
+    for (const Node& node : model.nodes) all.push_back(&node);
+  } else {
+    Partitioner(model, claims).run();
   }
-  std::ranges::sort(layers, {}, [](const Layer& layer) { return layer.nodes.back()->index; });
-}
-
-// A node's stage counts the times that a path to it has gone from a layer to the host. No path
-// between layers of one stage can then lead through the host.
-std::vector<std::vector<const Node*>> Claims::groups() {
-  const size_t count = graph_.nodes.size();
-  const auto ours = [&](const Node* node) { return reasons[node->index].empty(); };
-  std::vector<size_t> stages(count);
-  Sets sets(count);
-  auto layer = layers.begin();
-  for (const Node& node : graph_.nodes) {
-    const bool ends_layer = layer != layers.end() && layer->nodes.back() == &node;
-    if (ours(&node) && !ends_layer) continue;
-    std::vector<const Value*> inputs = ends_layer ? layer->inputs : node.inputs;
-    inputs.insert(inputs.end(), node.captures.begin(), node.captures.end());
-    std::erase_if(
-        inputs, [](const Value* value) { return value == nullptr || value->producer == nullptr; });
-    size_t& stage = stages[node.index];
-    for (const Value* input : inputs)
-      stage = std::max(
-          stage, stages[input->producer->index] + (ours(input->producer) && !ends_layer ? 1 : 0));
-    if (!ends_layer) continue;
-    for (const Value* input : inputs) {
-      if (ours(input->producer) && stages[input->producer->index] == stage)
-        sets.join(input->producer->index, node.index);
-    }
-    ++layer;
-  }
-
-  std::map<size_t, std::vector<const Layer*>> members;
-  for (const Layer& each : layers) members[sets.find(each.nodes.back()->index)].push_back(&each);
-  const bool takes_all = std::ranges::all_of(reasons, &std::string::empty);
-  std::vector<std::vector<const Node*>> result;
-  for (const auto& [root, group] : members) {
-    std::vector<const Node*> nodes;
-    Worth worth = Worth::glue;
-    for (const Layer* each : group) {
-      nodes.insert(nodes.end(), each->nodes.begin(), each->nodes.end());
-      worth = std::max(worth, each->worth);
-    }
-    if (worth == Worth::gains || (worth == Worth::even && takes_all)) {
-      result.push_back(nodes);
-    } else {
-      for (const Node* node : nodes)
-        reasons[node->index] = "it lies between nodes of the host's, and would gain nothing";
-    }
-  }
-  return result;
+  return claims;
 }
 
 }  // namespace tw::ort

@@ -1,27 +1,22 @@
-// Which nodes of a graph run here, and in which groups.
+// Which nodes of a graph run here, and in which partitions.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
-#include "integrations/onnxruntime/layers/match.h"
+#include "integrations/onnxruntime/model.h"
 
 namespace tw::ort {
 
 struct Claims {
-  // Every layer that the library can compute.
-  explicit Claims(const Graph& graph);
-
-  // Layers that can run together, with no node of the host's between them. Leaves out the groups
-  // that would not pay.
-  std::vector<std::vector<const Node*>> groups();
-
-  std::vector<Layer> layers;  // producers first
-  std::vector<std::string>
-      reasons;  // for each node, why it is left to the host; empty if it is not
-
- private:
-  const Graph& graph_;
+  // No path between two nodes of a partition leaves it.
+  std::vector<std::vector<const Node*>> partitions;
+  // For each node, why it is left to the host. It is empty for those in a partition.
+  std::vector<std::string> reasons;
 };
+
+// `excluded` are operator types. A subgraph is a branch, or the body of a loop.
+Claims claim(const Model& model, const std::set<std::string>& excluded, bool is_subgraph);
 
 }  // namespace tw::ort

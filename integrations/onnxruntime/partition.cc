@@ -1,8 +1,6 @@
 #include "integrations/onnxruntime/partition.h"
 
-#include <algorithm>
-#include <cstring>
-#include <map>
+#include "integrations/onnxruntime/translator.h"
 
 namespace tw::ort {
 namespace {
@@ -22,108 +20,50 @@ struct HostThreads {
 
 }  // namespace
 
-client::Bytes Resources::take(size_t bytes) {
-  const std::lock_guard lock(mutex_);
-  if (blocks_.empty()) return client::Bytes(bytes);
-  client::Bytes block = std::move(blocks_.back());
-  blocks_.pop_back();
-  return block.size() >= bytes ? std::move(block) : client::Bytes(bytes);
+Partition::Partition(const OrtGraph* nodes, Ort::ConstNode fused, Threads threads)
+    : threads_(threads) {
+  Model model(nodes);
+  Builder builder(model.nodes.size() == 1 ? Builder::Purpose::lone_node
+                                          : Builder::Purpose::partition);
+  const std::vector<Ort::ConstValueInfo> inputs = fused.GetInputs(), outputs = fused.GetOutputs();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Value& value = model.values.at(inputs[i].GetName());
+    if (value.data) continue;
+    builder.add_input(value);
+    inputs_.push_back({i, value.type});
+  }
+  for (const Ort::ConstValueInfo& output : outputs)
+    model.values.at(output.GetName()).is_output = true;
+  for (const Node& node : model.nodes) translate(builder, node);
+  for (const Ort::ConstValueInfo& output : outputs)
+    builder.add_output(model.values.at(output.GetName()));
+  graph_ = std::move(builder).finish();
 }
 
-void Resources::give_back(client::Bytes block) {
-  const std::lock_guard lock(mutex_);
-  blocks_.push_back(std::move(block));
-}
+void Partition::run(Ort::KernelContext context) const {
+  std::vector<tw_layout> layouts;
+  std::vector<const void*> inputs;
+  for (const auto& [index, type] : inputs_) {
+    const Ort::ConstValue input = context.GetInput(index);
+    const Integers shape = input.GetTensorTypeAndShapeInfo().GetShape();
+    layouts.push_back(client::dense(type, {shape.begin(), shape.end()}));
+    inputs.push_back(input.GetTensorRawData());
+  }
+  const client::GraphPlan plan(graph_, layouts, threads_.count);
+  std::vector<void*> outputs;
+  for (const tw_layout& layout : plan.outputs()) {
+    const Integers shape(layout.dims, layout.dims + layout.rank);
+    outputs.push_back(context.GetOutput(outputs.size(), shape).GetTensorMutableRawData());
+  }
 
-Partition::Partition(const OrtGraph* nodes, Ort::ConstNode fused, Resources& resources)
-    : resources_(resources) {
-  const Graph graph(nodes);
-  const Claims claims(graph);
-  for (const Node& node : graph.nodes) {
-    if (!claims.reasons[node.index].empty())
-      throw std::logic_error("Tilewright cannot compile " + node.op + ": " +
-                             claims.reasons[node.index]);
-  }
-  std::map<std::string, size_t> numbers;
-  for (const Ort::ConstValueInfo& input : fused.GetInputs()) {
-    numbers[input.GetName()] = input_types_.size();
-    input_types_.push_back(graph.values.at(input.GetName()).type);
-  }
-  size_t next = input_types_.size();
-  for (const Layer& layer : claims.layers) {
-    for (const Value* input : layer.inputs) {
-      if (!input->data || !numbers.try_emplace(input->name, next).second) continue;
-      ++next;
-      client::Bytes data(input->count() * tw_element_bytes(input->type));
-      if (data.size() != 0) std::memcpy(data.data(), input->data(), data.size());
-      constants_.push_back(
-          {input->type, {input->shape->begin(), input->shape->end()}, std::move(data)});
-    }
-  }
-  for (const Layer& layer : claims.layers) {
-    Stage& stage = stages_.emplace_back(Stage{layer.compile(), {}});
-    for (const Value* input : layer.inputs) stage.inputs.push_back(numbers.at(input->name));
-    numbers[layer.output->name] = next++;
-  }
-  for (const Ort::ConstValueInfo& output : fused.GetOutputs())
-    outputs_.push_back(numbers.at(output.GetName()));
-}
-
-std::shared_ptr<const Partition::Planned> Partition::plan(
-    const std::vector<Integers>& shapes) const {
-  auto planned = std::make_shared<Planned>(Planned{shapes, {}, Program(resources_.threads)});
-  Program& program = planned->program;
-  std::vector<View> tensors;
-  for (size_t i = 0; i < shapes.size(); ++i)
-    tensors.push_back(
-        program.external_input(input_types_[i], {shapes[i].begin(), shapes[i].end()}));
-  for (const Constant& constant : constants_)
-    tensors.push_back(program.external_input(constant.type, constant.shape));
-  for (const Stage& stage : stages_) {
-    std::vector<View> inputs;
-    for (const size_t input : stage.inputs) inputs.push_back(tensors[input]);
-    tensors.push_back(stage.emit(program, inputs));
-  }
-  for (const size_t output : outputs_) {
-    program.external_output(tensors[output]);
-    planned->output_shapes.emplace_back(tensors[output].shape.begin(), tensors[output].shape.end());
-  }
-  program.finish();
-  return planned;
-}
-
-std::shared_ptr<const Partition::Planned> Partition::find_plan(
-    const std::vector<Integers>& shapes) {
-  constexpr size_t kKeptPlans = 8;
-  const std::lock_guard lock(mutex_);
-  const auto found = std::ranges::find(plans_, shapes, &Planned::input_shapes);
-  if (found != plans_.end()) {
-    std::rotate(plans_.begin(), found, found + 1);
-  } else {
-    plans_.insert(plans_.begin(), plan(shapes));
-    if (plans_.size() > kKeptPlans) plans_.pop_back();
-  }
-  return plans_.front();
-}
-
-void Partition::run(Ort::KernelContext context) {
-  std::vector<Integers> shapes;
-  std::vector<void*> externals;
-  for (size_t i = 0; i < input_types_.size(); ++i) {
-    const Ort::ConstValue input = context.GetInput(i);
-    shapes.push_back(input.GetTensorTypeAndShapeInfo().GetShape());
-    externals.push_back(const_cast<void*>(input.GetTensorRawData()));
-  }
-  for (const Constant& constant : constants_) externals.push_back(constant.data.data());
-  const std::shared_ptr<const Planned> planned = find_plan(shapes);
-  for (size_t i = 0; i < outputs_.size(); ++i)
-    externals.push_back(context.GetOutput(i, planned->output_shapes[i]).GetTensorMutableRawData());
-
-  HostThreads host = {context.GetOrtKernelContext(), resources_.spinning};
-  client::Bytes memory = resources_.take(planned->program.memory_bytes());
-  planned->program.run(externals, memory.data(),
-                       {HostThreads::parallel_for, &host, resources_.threads, HostThreads::awake});
-  resources_.give_back(std::move(memory));
+  // Memory from the session's allocator is kept or returned as the session's options say.
+  Ort::Allocator allocator(context.GetAllocator(*memory_));
+  Ort::MemoryAllocation workspace = allocator.GetAllocation(plan.info().workspace_bytes);
+  if (workspace.get() == nullptr && workspace.size() != 0) throw std::bad_alloc();
+  HostThreads host = {context.GetOrtKernelContext(), threads_.spinning};
+  const tw_executor executor = {HostThreads::parallel_for, &host, threads_.count,
+                                HostThreads::awake};
+  plan.run(inputs, outputs, workspace.get(), &executor);
 }
 
 }  // namespace tw::ort

@@ -3,65 +3,36 @@
 
 #include <onnxruntime_cxx_api.h>
 
-#include <memory>
-#include <mutex>
 #include <vector>
 
-#include "integrations/onnxruntime/claims.h"
+#include "client/graph.h"
 
 namespace tw::ort {
 
-// What the partitions of a session share.
-class Resources {
- public:
-  Resources(size_t thread_count, bool threads_spin)
-      : threads(thread_count), spinning(threads_spin) {}
-
-  // A block for each run in progress, which is kept for the next.
-  client::Bytes take(size_t bytes);
-  void give_back(client::Bytes block);
-
-  const size_t threads;
-  const bool spinning;
-
- private:
-  std::mutex mutex_;
-  std::vector<client::Bytes> blocks_;
+// The session's intra-op threads.
+struct Threads {
+  size_t count;
+  bool spinning;
 };
 
 class Partition {
  public:
-  Partition(const OrtGraph* nodes, Ort::ConstNode fused, Resources& resources);
+  Partition(const OrtGraph* nodes, Ort::ConstNode fused, Threads threads);
 
   // Threads may call this at once.
-  void run(Ort::KernelContext context);
+  void run(Ort::KernelContext context) const;
 
  private:
-  // Tensors are numbered: the inputs, the constants, and then each stage's result.
-  struct Stage {
-    Emit emit;
-    std::vector<size_t> inputs;
-  };
-  struct Constant {
+  // Each of the graph's inputs, among the fused node's.
+  struct Input {
+    size_t index;
     tw_type type;
-    Shape shape;
-    client::Bytes data;
-  };
-  struct Planned {
-    std::vector<Integers> input_shapes, output_shapes;
-    Program program;
   };
 
-  std::shared_ptr<const Planned> plan(const std::vector<Integers>& shapes) const;
-  std::shared_ptr<const Planned> find_plan(const std::vector<Integers>& shapes);
-
-  Resources& resources_;
-  std::vector<tw_type> input_types_;
-  std::vector<Constant> constants_;
-  std::vector<Stage> stages_;
-  std::vector<size_t> outputs_;
-  std::mutex mutex_;
-  std::vector<std::shared_ptr<const Planned>> plans_;  // the last used first
+  Threads threads_;
+  Ort::MemoryInfo memory_ = Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault);
+  std::vector<Input> inputs_;
+  client::Graph graph_;
 };
 
 }  // namespace tw::ort

@@ -1,7 +1,8 @@
 // The execution provider and its factory: the tables of functions that ONNX Runtime calls.
-#include <charconv>
 #include <fstream>
 
+#include "integrations/onnxruntime/claims.h"
+#include "integrations/onnxruntime/options.h"
 #include "integrations/onnxruntime/partition.h"
 
 namespace tw::ort {
@@ -10,42 +11,32 @@ namespace {
 constexpr const char* kName = "TilewrightExecutionProvider";
 constexpr const char* kVendor = "Tilewright";
 
+// No failure is ORT_EP_FAIL, on which the host's Python package drops a provider for good.
 template <class Body>
-OrtStatus* guard(Body body) noexcept {
+OrtStatus* to_status(Body body) noexcept {
   try {
     body();
     return nullptr;
+  } catch (const client::Error& error) {
+    return Ort::GetApi().CreateStatus(
+        error.status == TW_OUT_OF_MEMORY ? ORT_FAIL : ORT_INVALID_ARGUMENT, error.what());
+  } catch (const Ort::Exception& error) {
+    return Ort::GetApi().CreateStatus(error.GetOrtErrorCode(), error.what());
   } catch (const std::exception& error) {
-    return Ort::GetApi().CreateStatus(ORT_EP_FAIL, error.what());
+    return Ort::GetApi().CreateStatus(ORT_FAIL, error.what());
   }
 }
 
-std::string option(Ort::ConstSessionOptions options, const char* key) {
-  return options.GetConfigEntryOrDefault(
-      (std::string("ep.tilewrightexecutionprovider.") + key).c_str(), "");
-}
-
-// The host does not tell how many threads its pool has.
-size_t thread_count(const std::string& text) {
-  size_t threads = 0;
-  const char* end = text.data() + text.size();
-  if (const auto parsed = std::from_chars(text.data(), end, threads);
-      !text.empty() && (parsed.ec != std::errc() || parsed.ptr != end))
-    throw std::invalid_argument("Tilewright's option \"threads\" is \"" + text +
-                                "\": it must be a count");
-  return std::min<size_t>(threads != 0 ? threads : tw_default_threads(), TW_MAX_THREADS);
-}
-
 struct ComputeInfo : OrtNodeComputeInfo {
-  ComputeInfo(const OrtGraph* graph, const OrtNode* fused, Resources& resources)
-      : OrtNodeComputeInfo{}, partition(graph, Ort::ConstNode(fused), resources) {
+  ComputeInfo(const OrtGraph* graph, const OrtNode* fused, Threads threads)
+      : OrtNodeComputeInfo{}, partition(graph, Ort::ConstNode(fused), threads) {
     ort_version_supported = ORT_API_VERSION;
     CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void** state) -> OrtStatus* {
       *state = &static_cast<ComputeInfo*>(self)->partition;
       return nullptr;
     };
     Compute = [](OrtNodeComputeInfo*, void* state, OrtKernelContext* context) {
-      return guard([&] { static_cast<Partition*>(state)->run(Ort::KernelContext(context)); });
+      return to_status([&] { static_cast<Partition*>(state)->run(Ort::KernelContext(context)); });
     };
     ReleaseState = [](OrtNodeComputeInfo*, void*) {};
   }
@@ -55,25 +46,21 @@ struct ComputeInfo : OrtNodeComputeInfo {
 
 class Provider : public OrtEp {
  public:
-  explicit Provider(Ort::ConstSessionOptions options)
-      : OrtEp{},
-        resources_(thread_count(option(options, "threads")),
-                   options.GetConfigEntryOrDefault("session.intra_op.allow_spinning", "1") != "0"),
-        report_(option(options, "report")) {
+  explicit Provider(Ort::ConstSessionOptions options) : OrtEp{}, options_(options) {
     if (tw_isa() == nullptr) throw client::Error(TW_INVALID_ARGUMENT);
     ort_version_supported = ORT_API_VERSION;
     GetName = [](const OrtEp*) noexcept { return kName; };
     GetCapability = [](OrtEp* self, const OrtGraph* graph,
                        OrtEpGraphSupportInfo* support) noexcept {
-      return guard([&] { static_cast<Provider*>(self)->claim(Graph(graph), support); });
+      return to_status([&] { static_cast<Provider*>(self)->offer(graph, support); });
     };
     Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode** fused, size_t count,
                  OrtNodeComputeInfo** infos, OrtNode**) noexcept {
-      return guard([&] {
+      return to_status([&] {
         std::vector<std::unique_ptr<ComputeInfo>> compiled(count);
         for (size_t i = 0; i < count; ++i)
-          compiled[i] = std::make_unique<ComputeInfo>(graphs[i], fused[i],
-                                                      static_cast<Provider*>(self)->resources_);
+          compiled[i] = std::make_unique<ComputeInfo>(
+              graphs[i], fused[i], static_cast<Provider*>(self)->options_.threads);
         for (size_t i = 0; i < count; ++i) infos[i] = compiled[i].release();
       });
     };
@@ -81,7 +68,7 @@ class Provider : public OrtEp {
       for (size_t i = 0; i < count; ++i) delete static_cast<ComputeInfo*>(infos[i]);
     };
     GetPreferredDataLayout = [](OrtEp*, OrtEpDataLayout* layout) noexcept -> OrtStatus* {
-      *layout = OrtEpDataLayout_NHWC;
+      *layout = OrtEpDataLayout_NCHW;  // the graph chooses layouts itself
       return nullptr;
     };
     IsConcurrentRunSupported = [](OrtEp*, bool* supported) noexcept -> OrtStatus* {
@@ -91,30 +78,37 @@ class Provider : public OrtEp {
   }
 
  private:
-  // Called again once the host has moved the claimed nodes to NHWC.
-  void claim(const Graph& graph, OrtEpGraphSupportInfo* support) const {
-    Claims claims(graph);
-    const OrtNodeFusionOptions options = {ORT_API_VERSION, true};  // the host may free the weights
-    for (const std::vector<const Node*>& group : claims.groups()) {
-      std::vector<const OrtNode*> handles(group.size());
-      std::ranges::transform(group, handles.begin(), &Node::handle);
-      Ort::ThrowOnError(Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(
-          support, handles.data(), handles.size(), &options));
+  void offer(const OrtGraph* graph, OrtEpGraphSupportInfo* support) const {
+    const Model model(graph);
+    Claims claims;
+    if (options_.saves_model) {
+      claims.reasons.assign(model.nodes.size(),
+                            "the session saves its model, which cannot hold a partition");
+    } else {
+      claims = claim(model, options_.excluded, Ort::ConstGraph(graph).GetParentNode() != nullptr);
     }
-    if (!report_.empty()) report(graph, claims);
+    const OrtNodeFusionOptions fusion = {.ort_version_supported = ORT_API_VERSION,
+                                         .drop_constant_initializers = true};
+    for (const std::vector<const Node*>& partition : claims.partitions) {
+      std::vector<const OrtNode*> handles(partition.size());
+      std::ranges::transform(partition, handles.begin(), &Node::handle);
+      Ort::ThrowOnError(Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(support, handles.data(),
+                                                                          handles.size(), &fusion));
+    }
+    if (!options_.report.empty()) report(model, claims);
   }
 
   // Each field ends with a zero byte, which no name can hold.
-  void report(const Graph& graph, const Claims& claims) const {
-    std::ofstream file(report_, std::ios::app | std::ios::binary);
-    file << graph.name << '\0' << graph.nodes.size() << '\0';
-    for (const Node& node : graph.nodes)
+  void report(const Model& model, const Claims& claims) const {
+    std::ofstream file(options_.report, std::ios::app | std::ios::binary);
+    file << model.name << '\0' << model.nodes.size() << '\0';
+    for (const Node& node : model.nodes)
       file << node.name << '\0' << node.op << '\0' << claims.reasons[node.index] << '\0';
-    if (!file.flush()) throw std::runtime_error("Tilewright cannot write its report to " + report_);
+    if (!file.flush())
+      throw std::runtime_error("Tilewright cannot write its report to " + options_.report);
   }
 
-  Resources resources_;
-  std::string report_;
+  Options options_;
 };
 
 OrtEpFactory make_factory() {
@@ -138,7 +132,7 @@ OrtEpFactory make_factory() {
   factory.CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*,
                         const OrtKeyValuePairs* const*, size_t, const OrtSessionOptions* options,
                         const OrtLogger*, OrtEp** provider) noexcept {
-    return guard([&] {
+    return to_status([&] {
       *provider = std::make_unique<Provider>(Ort::ConstSessionOptions(options)).release();
     });
   };

@@ -22,23 +22,26 @@ using Integers = std::vector<int64_t>;
 struct Node;
 
 struct Value {
-  size_t count() const;  // of a constant's elements
+  // The node that alone reads the value, or null.
+  const Node* sole_reader() const {
+    return readers.size() == 1 && !is_output ? readers[0] : nullptr;
+  }
 
   std::string name;
-  tw_type type = TW_TYPE_NONE;    // also for the types that the library lacks
-  std::optional<Integers> shape;  // a length that is not known is negative
-  // Set for constants. The data lasts as long as the graph.
-  std::function<const void*()> data;
+  tw_type type = TW_TYPE_NONE;  // also for the types that the library lacks
+  // A length that is not known is negative. Unless the value is a constant, the others may be left
+  // over from an earlier version of the model, so no result may depend on them.
+  std::optional<Integers> shape;
+  std::function<const void*()> data;  // set for initializers; it lasts as long as the graph
   const Node* producer = nullptr;
-  std::vector<const Node*> consumers;  // once for each use
+  std::vector<const Node*> readers;  // once for each use
   bool is_output = false;
 };
 
 struct Node {
   // Null for an optional one that is left out.
   const Value* input(size_t index) const { return index < inputs.size() ? inputs[index] : nullptr; }
-  bool is(const char* name) const { return op == name && (domain.empty() || is_nhwc()); }
-  bool is_nhwc() const { return domain == "com.ms.internal.nhwc"; }
+  bool has(const char* key) const { return attributes.contains(key); }
   template <class T>
   T attribute(const char* key, const T& otherwise) const {
     const auto found = attributes.find(key);
@@ -46,20 +49,24 @@ struct Node {
     return value != nullptr ? *value : otherwise;
   }
   int64_t integer(const char* key, int64_t otherwise) const { return attribute(key, otherwise); }
+  std::string text(const char* key, const std::string& otherwise) const {
+    return attribute(key, otherwise);
+  }
 
-  const OrtNode* handle;
-  size_t index;  // in the graph's order, in which producers come first
+  const OrtNode* handle = nullptr;
+  size_t index = 0;  // in the graph's order, in which producers come first
   std::string name, op, domain;
-  int version;
+  int version = 0;
+  std::string provider;  // that the host has given it to already, if any
   std::vector<const Value*> inputs, outputs;
   std::vector<const Value*> captures;  // what its subgraphs read
   std::map<std::string, std::variant<int64_t, float, std::string, Integers>> attributes;
 };
 
-struct Graph {
-  explicit Graph(const OrtGraph* graph);
-  Graph(const Graph&) = delete;
-  Graph& operator=(const Graph&) = delete;
+struct Model {
+  explicit Model(const OrtGraph* graph);
+  Model(const Model&) = delete;
+  Model& operator=(const Model&) = delete;
 
   std::string name;
   std::deque<Node> nodes;

@@ -1,8 +1,6 @@
-#include "integrations/onnxruntime/graph.h"
+#include "integrations/onnxruntime/model.h"
 
 #include <onnxruntime_cxx_api.h>
-
-#include <numeric>
 
 namespace tw::ort {
 namespace {
@@ -73,22 +71,18 @@ void read_attributes(Ort::ConstNode source, Node& node) {
 
 }  // namespace
 
-size_t Value::count() const {
-  return std::accumulate(shape->begin(), shape->end(), size_t{1}, std::multiplies());
-}
-
-Graph::Graph(const OrtGraph* graph) : name(Ort::ConstGraph(graph).GetName()) {
+Model::Model(const OrtGraph* graph) : name(Ort::ConstGraph(graph).GetName()) {
   for (const Ort::ConstNode& source : Ort::ConstGraph(graph).GetNodes()) {
-    Node& node = nodes.emplace_back(Node{source,
-                                         nodes.size(),
-                                         source.GetName(),
-                                         source.GetOperatorType(),
-                                         source.GetDomain(),
-                                         source.GetSinceVersion(),
-                                         {},
-                                         {},
-                                         {},
-                                         {}});
+    Node& node = nodes.emplace_back();
+    node.handle = source;
+    node.index = nodes.size() - 1;
+    node.name = source.GetName();
+    node.op = source.GetOperatorType();
+    node.domain = source.GetDomain();
+    node.version = source.GetSinceVersion();
+    const char* provider = nullptr;
+    Ort::ThrowOnError(Ort::GetApi().Node_GetEpName(source, &provider));
+    node.provider = provider != nullptr ? provider : "";
     const auto link = [&](const std::vector<Ort::ConstValueInfo>& infos,
                           std::vector<const Value*>& list) {
       for (const Ort::ConstValueInfo& info : infos) {
@@ -100,7 +94,7 @@ Graph::Graph(const OrtGraph* graph) : name(Ort::ConstGraph(graph).GetName()) {
         if (&list == &node.outputs) {
           value.producer = &node;
         } else {
-          value.consumers.push_back(&node);
+          value.readers.push_back(&node);
         }
         list.back() = &value;
       }

@@ -1,0 +1,39 @@
+// The table from an operator's type to the function that adds it to a graph.
+//
+// To take another operator, add a row to the table that ends its family's file in translators/. The
+// same function decides whether a node is supported and compiles it. It sees only its partition
+// when it compiles, so it may use a node's neighbours to do better, but must not need them.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "integrations/onnxruntime/builder.h"
+
+namespace tw::ort {
+
+// Whether a node is a reason to make a partition. The others only join one.
+enum class Gain : uint8_t { none, in_f16, always };
+
+struct Translator {
+  // Returns the node's first output, and binds any others. Throws Refusal, or the library's error.
+  std::function<Tensor(Builder&, const Node&)> translate;
+  Gain gain = Gain::none;
+};
+
+// Types outside the default domain are written as "com.microsoft.Gelu".
+using Translators = std::map<std::string, Translator>;
+
+Translators convolution_translators();
+Translators elementwise_translators();
+Translators movement_translators();
+Translators product_translators();
+Translators quantization_translators();
+Translators reduction_translators();
+
+// These two refuse a node of a type that is in no table.
+bool gains(const Node& node);
+void translate(Builder& builder, const Node& node);
+
+}  // namespace tw::ort

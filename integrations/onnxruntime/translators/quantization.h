@@ -1,0 +1,29 @@
+// Computing a node in 8 bits, where a model has it between DequantizeLinear and QuantizeLinear.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "integrations/onnxruntime/builder.h"
+
+namespace tw::ort {
+
+// Of a whole tensor.
+tw_quantization quantization_of(const Value* scale, const Value* zero_point);
+
+// The bounds of a Relu, or of a Clip if they are constant and in order.
+std::optional<tw_clamp> clamp_of(const Node& node);
+
+struct Requantization {
+  tw_quantization input, output;
+  tw_clamp clamp;
+};
+
+// If the node's input is still in 8 bits, and its output is quantized to the same type after at
+// most a clamp, returns what `compute` makes of that input. Otherwise, or if that refuses, the
+// result is empty, and the node is to be computed in floats.
+std::optional<Tensor> in_8_bits(
+    Builder& builder, const Node& node,
+    const std::function<Tensor(const Tensor&, const Requantization&)>& compute);
+
+}  // namespace tw::ort
