@@ -78,7 +78,7 @@ class Provider : public OrtEp {
   }
 
  private:
-  void offer(const OrtGraph* graph, OrtEpGraphSupportInfo* support) const {
+  void offer(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
     const Model model(graph);
     Claims claims;
     if (options_.saves_model) {
@@ -99,16 +99,22 @@ class Provider : public OrtEp {
   }
 
   // Each field ends with a zero byte, which no name can hold.
-  void report(const Model& model, const Claims& claims) const {
+  void report(const Model& model, const Claims& claims) {
     std::ofstream file(options_.report, std::ios::app | std::ios::binary);
     file << model.name << '\0' << model.nodes.size() << '\0';
-    for (const Node& node : model.nodes)
-      file << node.name << '\0' << node.op << '\0' << claims.reasons[node.index] << '\0';
+    for (const Node& node : model.nodes) {
+      // The host asks again after it expands a function, by when it has taken the nodes that were
+      // left.
+      std::string& reason = reported_[{model.name, Ort::ConstNode(node.handle).GetId()}];
+      if (reason.empty() || node.provider.empty()) reason = claims.reasons[node.index];
+      file << node.name << '\0' << node.op << '\0' << reason << '\0';
+    }
     if (!file.flush())
       throw std::runtime_error("Tilewright cannot write its report to " + options_.report);
   }
 
   Options options_;
+  std::map<std::pair<std::string, size_t>, std::string> reported_;  // reasons, by graph and node
 };
 
 OrtEpFactory make_factory() {
