@@ -65,7 +65,8 @@ def test_resnet(tmp_path, depth, convolutions):
     network = ResNet(f"timm/resnet{depth}.a1_in1k").eval()
     torch.onnx.export(network, (torch.from_numpy(x),), path, input_names=["x"])
     y, expected, placements = compare(path, {"x": x})
-    assert sum(p.operator == "Conv" and not p.reason for p in placements) == convolutions
+    assert sum(p.operator == "Conv" for p in placements) == convolutions
+    assert {p.reason for p in placements} == {None}
     assert np.array_equal(np.argsort(-y)[:, :5], np.argsort(-expected)[:, :5])
     assert y[1].argmax() in range(281, 286)  # Chelsea is a cat.
 
@@ -79,4 +80,6 @@ def test_minilm():
     )
     ids = np.int64([[tokenizer["model"]["vocab"][word] for word in text.split()] for text in texts])
     feeds = {"input_ids": ids, "attention_mask": np.int64(ids != 0), "token_type_ids": 0 * ids}
-    compare(hf_hub_download(repository, "onnx/model.onnx"), feeds)
+    y, expected, placements = compare(hf_hub_download(repository, "onnx/model.onnx"), feeds)
+    assert all(p.reason for p in placements)
+    assert np.array_equal(y, expected)

@@ -91,8 +91,9 @@ class Model:
         assert {p.reason for p in placements} == {None}, placements
         return session.run(None, feeds)[0]
 
-    def check(self, *outputs, left=(), partitions=None, shapes=(None,), bound=None, options=None):
-        """Runs on each set of input shapes. `left` are the operators that the host should keep."""
+    def check(self, *outputs, left=(), partitions=None, shapes=(None,), error=None, options=None):
+        """Runs on each set of input shapes. `left` are the operators that the host should keep, and
+        `error` is the largest difference, if it is not just a rounding of the largest output."""
         model = self.serialize(*outputs)
         session, placements = explain(model, options)
         assert Counter(p.operator for p in placements if p.reason) == Counter(left), placements
@@ -100,13 +101,13 @@ class Model:
         if partitions is not None:
             assert self.kernels(*outputs, shapes=shapes[0]).count(PROVIDER) == partitions
         reference = stock(model, as_written())
-        bound = bound or (5e-3 if self.dtype == np.float16 else 2e-5)
+        rounding = 5e-3 if self.dtype == np.float16 else 2e-5
         for feeds in map(self.feeds, shapes):
             results = zip(session.run(None, feeds), reference.run(None, feeds), strict=True)
             for y, expected in results:
                 assert (y.shape, y.dtype) == (expected.shape, expected.dtype)
-                largest = np.abs(expected.astype(float)).max(initial=0)
-                assert np.abs(y.astype(float) - expected).max(initial=0) <= bound * largest
+                bound = error or rounding * np.abs(expected.astype(float)).max(initial=0)
+                assert np.abs(y.astype(float) - expected).max(initial=0) <= bound
         return session
 
 

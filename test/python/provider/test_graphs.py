@@ -52,9 +52,9 @@ def test_concatenations_that_share_their_parts(dtype):
 def test_the_host_between_layers():
     m = Model(x=(1, 8, 9, 9))
     a = m.conv("x", 8, 16)
-    gate = m("Softsign", m.conv(m("GlobalAveragePool", a), 16, 16, 1))
+    gate = m("Atan", m.conv(m("GlobalAveragePool", a), 16, 16, 1))
     b = m("Add", m.conv(a, 16, 16), m("Mul", a, gate))
-    m.check(m("Clip", m.conv(b, 16, 16, group=16), np.float32(-1)), a, left=["Softsign"], partitions=2)
+    m.check(m("Clip", m.conv(b, 16, 16, group=16), np.float32(-1)), a, left=["Atan"], partitions=2)
 
 
 @pytest.mark.parametrize("batch", [2, "n"])

@@ -1,21 +1,32 @@
 """The onnx package's node tests, with their weights as initializers."""
 
-import re
+import json
 import warnings
 from pathlib import Path
 
 import numpy as np
 import onnx
+from models import as_written
 from onnx.backend.test.case.node import collect_testcases
 from tilewright.onnxruntime import explain
 
 OPERATORS = {
-    *("AveragePool", "BatchNormalization", "Conv", "ConvTranspose", "DepthToSpace", "Gemm"),
-    *("GlobalAveragePool", "GlobalMaxPool", "MatMul", "MaxPool", "QLinearConv", "ReduceMax"),
-    *("ReduceMean", "ReduceMin", "ReduceSum", "SpaceToDepth", "Transpose"),
+    *("Abs", "Add", "AveragePool", "BatchNormalization", "Cast", "Clip", "Concat", "Conv"),
+    *("ConvTranspose", "Cos", "DepthToSpace", "DequantizeLinear", "Div", "Erf", "Exp", "Flatten"),
+    *("Gelu", "Gemm", "GlobalAveragePool", "GlobalMaxPool", "HardSigmoid", "HardSwish", "Identity"),
+    *("LeakyRelu", "Log", "MatMul", "Max", "MaxPool", "Min", "Mul", "Neg", "PRelu", "Pow"),
+    *("QLinearConv", "QuantizeLinear", "Reciprocal", "ReduceMax", "ReduceMean", "ReduceMin"),
+    *("ReduceSum", "Relu", "Reshape", "Resize", "Sigmoid", "Sin", "Slice", "SpaceToDepth", "Split"),
+    *("Sqrt", "Squeeze", "Sub", "Sum", "Swish", "Tanh", "Transpose", "Unsqueeze"),
 }
-RUNTIME_OPSET = 28  # The onnx package is ahead of it.
-PAGE = Path(__file__).parents[3] / "docs/onnxruntime.md"
+RUNTIME_OPSET, QUANTIZATION_OPSET = 28, 25  # The onnx package is ahead of the host's kernels.
+# For each reason, the tests that are left to the host.
+LEFT = json.loads(Path(__file__).with_name("node_tests_left.json").read_text())
+# A test with a tensor of any other type tells nothing more, and the host may not even load it.
+TYPES = {
+    getattr(onnx.TensorProto, name)
+    for name in ("FLOAT", "FLOAT16", "DOUBLE", "INT8", "UINT8", "INT32", "INT64", "BOOL")
+}
 
 
 def node_tests():
@@ -23,44 +34,46 @@ def node_tests():
         warnings.simplefilter("ignore")
         cases = collect_testcases(None)
     for case in cases:
-        nodes = case.model.graph.node
-        later = nodes[0].op_type == "Gemm" and case.data_sets[0][0][0].ndim != 2  # than the runtime
-        if (
-            not later
-            and len(nodes) == 1
-            and nodes[0].op_type in OPERATORS
-            and "expanded" not in case.name
-        ):
+        graph = case.model.graph
+        if len(graph.node) != 1 or graph.node[0].op_type not in OPERATORS:
+            continue
+        types = {tensor.type.tensor_type.elem_type for tensor in (*graph.input, *graph.output)}
+        later = graph.node[0].op_type == "Gemm" and case.data_sets[0][0][0].ndim != 2
+        if types <= TYPES and not later and "expanded" not in case.name:
             yield case
+
+
+def array(value):
+    is_proto = isinstance(value, onnx.TensorProto)
+    return onnx.numpy_helper.to_array(value) if is_proto else np.asarray(value)
 
 
 def with_initializers(case):
     model, (inputs, _) = onnx.ModelProto(), case.data_sets[0]
     model.CopyFrom(case.model)
     for tensor, value in zip(model.graph.input[1:], inputs[1:], strict=True):
-        model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), tensor.name))
+        model.graph.initializer.append(onnx.numpy_helper.from_array(array(value), tensor.name))
     del model.graph.input[1:]
-    model.opset_import[0].version = min(model.opset_import[0].version, RUNTIME_OPSET)
+    latest = QUANTIZATION_OPSET if "quantizelinear" in case.name else RUNTIME_OPSET
+    model.opset_import[0].version = min(model.opset_import[0].version, latest)
     model.ir_version = 10
     return model
 
 
-def test_node_tests_pass_and_the_docs_list_those_left():
-    claimed, left = 0, {}
+def test_node_tests_pass_or_are_listed_as_left():
+    taken, left = set(), {}
     for case in node_tests():
         model, (inputs, outputs) = with_initializers(case), case.data_sets[0]
-        session, placements = explain(model.SerializeToString())
-        if reasons := [p.reason for p in placements if p.reason]:
-            left[case.name.removeprefix("test_")] = reasons[0]
+        session, (placement,) = explain(model.SerializeToString(), as_written())
+        if placement.reason:
+            left.setdefault(placement.reason, []).append(case.name.removeprefix("test_"))
             continue
-        claimed += 1
-        results = session.run(None, {model.graph.input[0].name: inputs[0]})
-        for result, expected in zip(results, outputs, strict=True):
-            assert result.shape == expected.shape, case.name
+        taken.add(placement.operator)
+        results = session.run(None, {model.graph.input[0].name: array(inputs[0])})
+        for result, expected in zip(results, map(array, outputs), strict=True):
+            assert (result.shape, result.dtype) == (expected.shape, expected.dtype), case.name
             np.testing.assert_allclose(result, expected, case.rtol, 1e-6, err_msg=case.name)
 
-    rows = re.findall(
-        r"^\| (`.*`) \| (.*) \|$", PAGE.read_text().split("## Node tests")[1], re.MULTILINE
-    )
-    assert left == {name: reason for names, reason in rows for name in re.findall(r"\w+", names)}
-    assert f"{claimed} of the {claimed + len(left)} " in PAGE.read_text()
+    assert {reason: sorted(names) for reason, names in left.items()} == LEFT
+    # No test of ConvTranspose has a stride that equals its kernel.
+    assert taken == OPERATORS - {"ConvTranspose"}
