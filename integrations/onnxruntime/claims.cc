@@ -130,6 +130,17 @@ class Partitioner {
     }
   }
 
+  // The host has kernels for u8, and turns s8 into that only where it has both the QuantizeLinear
+  // and the DequantizeLinear. But a convolution or a pool needs its own QuantizeLinear to run in
+  // integers.
+  bool starts_hosts_s8_pair(const Node& node) const {
+    if (node.op != "QuantizeLinear" || node.outputs[0]->type != TW_S8) return false;
+    const Node* source = node.input(0)->producer;
+    if (is_one_of(source, {"Clip", "Relu"})) source = source->input(0)->producer;
+    return is_one_of(node.outputs[0]->sole_reader(), {"DequantizeLinear"}) &&
+           (source == nullptr || !is_ours(source) || !gains(*source));
+  }
+
   // The host fuses its nodes with the QuantizeLinear after them and the DequantizeLinear before.
   // And a leading node that the host reads would make the host wait for a partition, and so cut it
   // in two.
@@ -146,7 +157,7 @@ class Partitioner {
     }
     for (const Node& node : nodes_ | std::views::reverse) {
       if (all_ours(readers(node))) continue;
-      if (node.op == "DequantizeLinear") leave(node, kFusedByHost);
+      if (node.op == "DequantizeLinear" || starts_hosts_s8_pair(node)) leave(node, kFusedByHost);
       if (leading_[node.index]) leave(node, kNoGain);
     }
   }

@@ -57,11 +57,13 @@ def test_a_residual_network_is_one_partition(integer):
     m.check(partitions=1, error=3.01 * SCALE)
 
 
-def test_the_host_still_fuses_its_own_nodes():
-    m = Quantized(x=(1, 16, 12, 12))
+@INTEGERS
+def test_the_host_still_fuses_its_own_nodes(integer):
+    m = Quantized(integer, x=(1, 16, 12, 12))
     x = m.rounded(m("Flatten", m.rounded(m("GlobalAveragePool", m.residual_blocks()))))
     m.rounded(m("Gemm", x, *m.weights_and_bias(5, 16), transB=1))
-    assert m.kernels() == [PROVIDER, "QGemm", "DequantizeLinear"]
+    conversion = ["QuantizeLinear"] if integer == np.int8 else []
+    assert m.kernels() == [PROVIDER, *conversion, "QGemm", "DequantizeLinear"]
 
 
 def test_cheap_nodes_between_the_hosts_keep_its_fusions():
