@@ -7,7 +7,6 @@
 #include "integrations/onnxruntime/claims.h"
 
 #include <numeric>
-#include <ranges>
 
 #include "integrations/onnxruntime/translator.h"
 
@@ -155,7 +154,8 @@ class Partitioner {
             return !is_ours(each) || leading_[each->index];
           });
     }
-    for (const Node& node : nodes_ | std::views::reverse) {
+    for (size_t i = nodes_.size(); i-- > 0;) {
+      const Node& node = nodes_[i];
       if (all_ours(readers(node))) continue;
       if (node.op == "DequantizeLinear" || starts_hosts_s8_pair(node)) leave(node, kFusedByHost);
       if (leading_[node.index]) leave(node, kNoGain);
@@ -173,7 +173,8 @@ class Partitioner {
       }
     }
     // A node that only prepares an input goes with the first that reads it.
-    for (const Node& node : nodes_ | std::views::reverse) {
+    for (size_t i = nodes_.size(); i-- > 0;) {
+      const Node& node = nodes_[i];
       const std::vector<const Node*> later = readers(node);
       if (!is_ours(&node) || later.empty() ||
           !(leading_[node.index] || node.op == "DequantizeLinear"))
