@@ -149,7 +149,8 @@ TEST_P(Igemm, RepeatedTilesMoveEveryOperand) {
                 &out_row,
                 {.bias = bias_data.data()},
                 {},
-                {tiles, depth, b.size() / tiles, padded, columns + 3, columns + 1}});
+                {tiles, depth, b.size() / tiles, padded, columns + 3, columns + 1},
+                {}});
   EXPECT_EQ(out.values(), expected);
 }
 

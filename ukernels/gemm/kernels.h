@@ -86,8 +86,8 @@ struct PrepareArgs {
   size_t prepared_stride;  // in bytes
 };
 
-// Takes one tile with one tap of prepared rows, from the start of a chunk. B has three rows for
-// each triple, and the epilogue has a bias.
+// Takes one tap of prepared rows, from the start of a chunk, and one B for all tiles. B has three
+// rows for each triple, and the epilogue has a bias.
 struct PairedKernel : IgemmKernel {
   float triple_slots;  // for each vector of sums
   void (*prepare)(const PrepareArgs&);

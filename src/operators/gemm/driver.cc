@@ -137,7 +137,6 @@ IgemmArgs ProductDriver::arguments(const Operands& at, const Block& block,
 void ProductDriver::multiply(const Operands& at, const Strip& strip, const Block& block,
                              std::byte* scratch) const {
   const Geometry& geometry = p_.geometry;
-  const auto &h = geometry.h, &w = geometry.w;
   const PixelWalk& walk = strip.walk;
   const IgemmKernel& gemm = kernel();
   IgemmArgs args = arguments(at, block, scratch);
@@ -145,15 +144,24 @@ void ProductDriver::multiply(const Operands& at, const Strip& strip, const Block
   if (next_block != 0)
     args.prefetch.b_step =
         gemm.panel_columns * size_of(gemm.weights) / std::max<size_t>(strip.tiles.size(), 4);
-  if (prefetches_input_) {
+  const size_t top = strip.all_tiles[strip.tiles.begin].begin,
+               strip_size = strip.all_tiles[strip.tiles.end - 1].end - top;
+  // Preparing a strip does too little work to hide the reading of its input. So during the last
+  // block, each tile fetches the input of the one in its place in the next strip.
+  const bool prefetches_strip = p_.pairs != nullptr && block.last &&
+                                block.columns.end == p_.outputs &&
+                                top + 2 * strip_size <= walk.count() + gemm.max_rows;
+  if (prefetches_input_ || prefetches_strip) {
     args.prefetch.a_step =
-        16 * gemm.max_rows * left_.row_stride() /
+        16 * gemm.max_rows * geometry.w.stride * geometry.input.pixel /
         (block.depth.size() * divide_up(block.columns.size(), gemm.panel_columns));
   }
-  const bool repeats = block.groups == 1 && !deep_ && next_block == 0 && p_.pairs == nullptr;
+  // A paired kernel fetches one line for six rows of B.
+  if (prefetches_strip)
+    args.prefetch.a_step = std::min(args.prefetch.a_step + 1, 16 * kCacheLine / 6);
+  const bool repeats = block.groups == 1 && !deep_ && next_block == 0;
   const bool writes = block.last && !narrower_;
 
-  const size_t top = strip.all_tiles[strip.tiles.begin].begin;
   Pixel next = walk.at(top);
   for (size_t tile = strip.tiles.begin, count = 1; tile < strip.tiles.end; tile += count) {
     const Range rows = strip.all_tiles[tile];
@@ -170,13 +178,8 @@ void ProductDriver::multiply(const Operands& at, const Strip& strip, const Block
 
     Pixel pixels[kMaxTileRows];
     for (size_t i = 0; i < rows.size(); ++i) pixels[i] = next, walk.move(next, 1);
-    if (prefetches_input_) {
-      // The next tile is the first to read the input under its last kernel row.
-      const size_t y = std::min(h.start(next.y) + h.extent() - 1, h.input - 1);
-      args.prefetch.a = geometry.input.at(static_cast<const float*>(at.input),
-                                          std::min(next.n, geometry.batch - 1), y, w.start(next.x));
-    }
-    if (p_.pairs != nullptr) prefetch_next_strip(at, strip, block, tile, args);
+    if (prefetches_input_) args.prefetch.a = input_to_prefetch(at, next);
+    if (prefetches_strip) args.prefetch.a = input_to_prefetch(at, walk.at(rows.begin + strip_size));
     if (count != 1) next = walk.at(rows.begin + count * rows.size());
     args.prefetch.b_offset =
         next_block + (tile - strip.tiles.begin) * block.depth.size() * args.prefetch.b_step;
@@ -202,25 +205,13 @@ void ProductDriver::multiply(const Operands& at, const Strip& strip, const Block
   }
 }
 
-// Preparing a strip does too little work to hide the reading of its input. So during the last
-// block, each tile fetches the input of the one in its place in the next strip.
-void ProductDriver::prefetch_next_strip(const Operands& at, const Strip& strip, const Block& block,
-                                        size_t tile, IgemmArgs& args) const {
+const float* ProductDriver::input_to_prefetch(const Operands& at, Pixel pixel) const {
   const Geometry& geometry = p_.geometry;
-  const size_t later = tile + strip.tiles.size();
-  args.prefetch.a_step = 0;
-  if (!block.last || block.columns.end != p_.outputs || later >= strip.all_tiles.parts()) return;
-  const Range rows = strip.all_tiles[later];
-  const Pixel pixel = strip.walk.at(rows.begin);
+  // A window is the first to read the input under its last kernel row.
   const size_t y =
       std::min(geometry.h.start(pixel.y) + geometry.h.extent() - 1, geometry.h.input - 1);
-  args.prefetch.a =
-      geometry.input.at(static_cast<const float*>(at.input), pixel.n, y, geometry.w.start(pixel.x));
-  args.prefetch.a_step = std::min(
-      16 * rows.size() * geometry.w.stride * geometry.input.pixel /
-              (block.depth.size() * divide_up(block.columns.size(), kernel().panel_columns)) +
-          1,
-      16 * kCacheLine / 6);
+  return geometry.input.at(static_cast<const float*>(at.input),
+                           std::min(pixel.n, geometry.batch - 1), y, geometry.w.start(pixel.x));
 }
 
 void ProductDriver::multiply_tile(const Operands& at, const Block& block,

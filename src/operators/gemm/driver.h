@@ -59,8 +59,7 @@ class ProductDriver {
   IgemmArgs arguments(const Operands& at, const Block& block, std::byte* scratch) const;
   void multiply_tile(const Operands& at, const Block& block, std::span<const Pixel> pixels,
                      size_t first_row, float* sums, IgemmArgs& args, std::byte* scratch) const;
-  void prefetch_next_strip(const Operands& at, const Strip& strip, const Block& block, size_t tile,
-                           IgemmArgs& args) const;
+  const float* input_to_prefetch(const Operands& at, Pixel pixel) const;
   void narrow(const Operands& at, const Block& block, Pixel first, size_t pixels,
               const float* sums) const;
   // Where the sums of this row of a strip wait.

@@ -5,7 +5,6 @@
 #include "src/dispatch/machine.h"
 #include "src/operators/tensor.h"
 
-#define TUNE(n, d) (getenv(n) ? atof(getenv(n)) : (d))
 namespace tw {
 namespace {
 
@@ -55,14 +54,9 @@ LeftOperand::LeftOperand(const Product& product, const tw_layout& layout, size_t
     return;
   }
 
-  // Each strip reads all of B, so even long rows get a few tiles. Gathered windows repeat their
-  // input, and should leave room for it in L2.
-  constexpr size_t kMostBytes = size_t{2} << 20, kLeastTiles = 8;
   row_bytes_ = odd_lines(checked_product({product.depth(), sizeof(float)}, "the workspace"));
-  const size_t cached_rows = std::max(machine().l2_bytes / 4 / row_bytes_, kLeastTiles * tile_rows);
-  const size_t fitting =
-      std::min(kMostBytes / row_bytes_, geometry_.pointwise ? SIZE_MAX : cached_rows);
-  strip_rows_ = std::min(std::max(round_down(fitting, tile_rows), tile_rows), strip_rows);
+  // Gathered windows repeat their input, and should leave room for it in L2.
+  fit_strip(tile_rows, !geometry_.pointwise);
   const size_t strip_bytes =
       checked_product({strip_rows_, row_bytes_}, "the workspace") + kMaxVectorBytes;
   rows_ = reserve<std::byte>(scratch_bytes, strip_bytes);
@@ -81,6 +75,14 @@ LeftOperand::LeftOperand(const Product& product, const tw_layout& layout, size_t
                                  {strip_rows_, geometry_.input.pixel, row_bytes_}}}}});
   transposed_ = reserve<std::byte>(scratch_bytes, strip_bytes);
   if (product.type != Type::f32) widener_.emplace(product.type, Type::f32);
+}
+
+// Each strip reads all of B, so even long rows get a few tiles.
+void LeftOperand::fit_strip(size_t tile_rows, bool stays_in_cache) {
+  constexpr size_t kMostBytes = size_t{2} << 20, kLeastTiles = 8;
+  const size_t cached_rows = std::max(machine().l2_bytes / 4 / row_bytes_, kLeastTiles * tile_rows);
+  const size_t fitting = std::min(kMostBytes / row_bytes_, stays_in_cache ? cached_rows : SIZE_MAX);
+  strip_rows_ = std::min(std::max(round_down(fitting, tile_rows), tile_rows), strip_rows_);
 }
 
 void LeftOperand::reserve_prepared(const Product& product, const tw_layout& layout, size_t longest,
@@ -108,7 +110,8 @@ void LeftOperand::reserve_prepared(const Product& product, const tw_layout& layo
                              checked_product({strip_rows_, row_bytes_}, "the workspace"));
 
   const bool in_place = product.type == Type::f32 && geometry_.taps() == 1 &&
-                        geometry_.is_interior({0, 0, 0}) && geometry_.is_interior({0, geometry_.h.output - 1, geometry_.w.output - 1});
+                        geometry_.is_interior({0, 0, 0}) &&
+                        geometry_.is_interior({0, geometry_.h.output - 1, geometry_.w.output - 1});
   if (in_place) return;
   gatherer_.emplace(
       geometry_, dense_bytes(layout),

@@ -54,6 +54,7 @@ class LeftOperand {
                 const DepthBlock& block, IgemmArgs& args, std::byte* scratch) const;
 
  private:
+  void fit_strip(size_t tile_rows, bool stays_in_cache);
   void reserve_prepared(const Product& product, const tw_layout& layout, size_t longest,
                         size_t& scratch_bytes);
   void prepare(const void* input, const PixelWalk& walk, Pixel first, size_t pixels,

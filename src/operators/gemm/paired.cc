@@ -191,7 +191,7 @@ bool PairedPanels::operator==(const PairedPanels& other) const {
 
 double paired_row_slots(const PairedKernel& kernel, size_t depth, size_t columns) {
   // A tile of one vector waits for its loads.
-  constexpr double kNarrowPenalty = 0.6, kSumSlots = 3, kPrepareSlots = 5, kRowSlots = 50;
+  constexpr double kNarrowPenalty = 0.6, kSumSlots = 3, kPrepareSlots = 12, kRowSlots = 60;
   const size_t vectors = divide_up(columns, kernel.lanes);
   const double triples = round_up(depth, kRowsAtATime) / 3.0;
   return (vectors + vectors % 2 * kNarrowPenalty) * (kernel.triple_slots * triples + kSumSlots) +
