@@ -1,0 +1,79 @@
+"""Whole models as users export them: the catalogue, which needs no PyTorch to read."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from .. import ROOT
+from ..operators import Array
+
+FOLDER = ROOT / "build/compare/models"
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    source: str  # "torchvision:NAME", "timm:NAME", "own:NAME" or "piper:VOICE".
+    size: int = 224
+    batch: int = 1
+    channels: int = 3
+    dynamo: bool = False  # PyTorch's two exporters spell the same layers differently.
+
+    @property
+    def path(self) -> Path:
+        return FOLDER / f"{self.name}.onnx"
+
+    @property
+    def inputs_path(self) -> Path:
+        return self.path.with_suffix(".npz")
+
+    def inputs(self) -> dict[str, Array]:
+        return dict(np.load(self.inputs_path))
+
+
+MODELS = [
+    Model("resnet50", "torchvision:resnet50"),
+    Model("mobilenetv2", "torchvision:mobilenet_v2", dynamo=True),
+    Model("mobilenetv3-large", "torchvision:mobilenet_v3_large"),
+    Model("efficientnet-b0", "torchvision:efficientnet_b0", dynamo=True),
+    Model("efficientnetv2-s", "torchvision:efficientnet_v2_s", 384),
+    Model("regnety-800mf", "torchvision:regnet_y_800mf", dynamo=True),
+    Model("convnext-tiny", "torchvision:convnext_tiny", dynamo=True),
+    Model("shufflenetv2", "torchvision:shufflenet_v2_x1_0"),
+    Model("yolov8n", "own:Detector", 640),
+    Model("deeplabv3", "torchvision:deeplabv3_mobilenet_v3_large", 512, dynamo=True),
+    Model("iresnet50", "own:iresnet50", 112),
+    Model("unet-instancenorm", "own:UNet", 256, dynamo=True),
+    Model("style-transfer", "own:style_transfer", 256),
+    Model("pose-resnet18", "own:pose_resnet18", 256, dynamo=True),
+    Model("esrgan", "own:esrgan", 64),
+    Model("vae-decoder", "own:vae_decoder", 16, channels=4, dynamo=True),
+    Model("piper", "piper:en/en_US/ljspeech/medium/en_US-ljspeech-medium", 101),
+]
+
+# Nothing is tuned on these, so they show whether a gain carries over to other models.
+HELD_OUT = [
+    Model("densenet121", "torchvision:densenet121"),
+    Model("squeezenet-b8", "torchvision:squeezenet1_1", batch=8, dynamo=True),
+    Model("googlenet", "torchvision:googlenet", dynamo=True),
+    Model("inception-v3", "timm:inception_v3", 299),
+    Model("mnasnet-b8", "torchvision:mnasnet1_0", batch=8),
+    Model("resnext50", "torchvision:resnext50_32x4d", dynamo=True),
+    Model("seresnet50", "timm:seresnet50"),
+    Model("repvgg-a0-b8", "timm:repvgg_a0", batch=8, dynamo=True),
+    Model("ghostnet-b8", "timm:ghostnet_100", batch=8),
+    Model("hrnet-w18-small", "timm:hrnet_w18_small"),
+    Model("dla34", "timm:dla34", dynamo=True),
+    Model("mixnet-s", "timm:mixnet_s"),
+    Model("res2net50", "timm:res2net50_26w_4s"),
+    Model("resnest14", "timm:resnest14d", dynamo=True),
+    Model("lraspp", "torchvision:lraspp_mobilenet_v3_large", 512, dynamo=True),
+    Model("fcn-resnet50", "torchvision:fcn_resnet50", 256),
+    Model("mobilenetv4-b8", "timm:mobilenetv4_conv_small", batch=8, dynamo=True),
+    Model("edgenext-xxs", "timm:edgenext_xx_small", 256, dynamo=True),
+    Model("convnextv2-atto", "timm:convnextv2_atto", dynamo=True),
+    Model("poolformer-s12", "timm:poolformer_s12"),
+]
+
+BY_NAME = {model.name: model for model in (*MODELS, *HELD_OUT)}

@@ -1,0 +1,65 @@
+"""Writes the named models and their inputs. It runs in the exporter's own environment."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import timm
+import torch
+import torchvision
+from torch import nn
+
+from ..operators import Array
+from . import BY_NAME, FOLDER, Model, architectures, cache, piper, weights
+
+CALIBRATION_BATCH = 4
+
+
+def build(model: Model) -> nn.Module:
+    library, name = model.source.split(":")
+    if library == "own":
+        return getattr(architectures, name)()
+    if library == "timm":
+        return timm.create_model(name)
+    options: dict[str, object] = {}
+    if name in torchvision.models.list_models(torchvision.models.segmentation):
+        options = {"weights_backbone": None}  # Or it would download one.
+    elif name == "googlenet":
+        options = {"aux_logits": False, "init_weights": False}
+    return torchvision.models.get_model(name, **options)
+
+
+def export(model: Model, path: Path) -> dict[str, Array]:
+    torch.manual_seed(0)
+    module = build(model).eval()
+    images = weights.images(max(CALIBRATION_BATCH, model.batch), model.channels, model.size)
+    weights.seed(module, images)
+    # An unseen image can grow a hundredfold through untrained layers with gated activations.
+    x = images[: model.batch]
+    torch.onnx.export(
+        module,
+        (x,),
+        path,
+        input_names=["input"],
+        output_names=["output"],
+        opset_version=20 if model.dynamo else 17,
+        dynamo=model.dynamo,
+        external_data=False,
+        verbose=False,
+    )
+    return {"input": x.numpy()}
+
+
+def write(model: Model) -> None:
+    draft = model.path.with_suffix(".part")  # So that no reader finds half a model.
+    inputs = (piper.export if model.source.startswith("piper:") else export)(model, draft)
+    np.savez(model.inputs_path, allow_pickle=False, **inputs)
+    draft.replace(model.path)
+    cache.mark_current(model)
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)  # Sums then have one order, so the weights are reproducible.
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    for argument in sys.argv[1:]:
+        write(BY_NAME[argument])
