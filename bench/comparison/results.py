@@ -32,6 +32,7 @@ class Result:
     peers: dict[str, float]
     forced: dict[str, float]
     missing: dict[str, str]
+    baseline_seconds: float | None = None
 
     @property
     def group(self) -> Group:
@@ -55,7 +56,14 @@ class Result:
         return min(self.forced.values()) / self.seconds if self.forced else None
 
     @property
+    def baseline_ratio(self) -> float | None:
+        return self.baseline_seconds and self.baseline_seconds / self.seconds
+
+    @property
     def limit_share(self) -> float | None:
+        # Only the f32 peak is measured, and int8 products can run several times as fast.
+        if self.family.startswith(("conv", "gemm")) and self.family.endswith("-s8"):
+            return None
         return self.limit_seconds and self.limit_seconds / self.seconds
 
 
