@@ -13,8 +13,9 @@ from random import Random
 from . import ROOT, machine, networks
 from .contest import LOG, LibraryError, Worker, compete
 from .families import FAMILIES
-from .operators import Move, Network, Problem, tensor_bytes
-from .peers import AVX2_CAP, BASELINE, MEMCPY, OURS, PEERS
+from .models import BY_NAME, cache
+from .operators import Exported, Move, Network, Operator, Problem, tensor_bytes
+from .peers import AVX2_CAP, BASELINE, HOST, MEMCPY, OPENVINO_DEFAULT, OURS, PEERS
 from .results import Group, Report, Result
 from .tables import case_table, missing_lines, summary_table, title
 
@@ -37,7 +38,22 @@ def package_folder(text: str) -> Path:
 def parse_arguments() -> Namespace:
     parser = ArgumentParser("bench/compare", description=__doc__)
     add = parser.add_argument
-    lists = {"--family": [*FAMILIES], "--peers": [*PEERS], "--set": ["listed", "seeded"]}
+    add(
+        "--family",
+        nargs="+",
+        choices=FAMILIES,
+        metavar="NAME",
+        help=f"any of {', '.join(FAMILIES)} (default: all but held-out)",
+    )
+    add(
+        "--model",
+        nargs="+",
+        choices=BY_NAME,
+        default=[*BY_NAME],
+        metavar="NAME",
+        help="of the families models and held-out, run only these",
+    )
+    lists = {"--peers": [*PEERS], "--set": ["listed", "seeded"]}
     for flag, choices in lists.items():
         names = f"any of {', '.join(choices)} (default: all)"
         count = "*" if flag == "--peers" else "+"
@@ -65,7 +81,10 @@ def parse_arguments() -> Namespace:
     )
     profiler = ROOT / "build/release/tw-profile"
     add("--profiler", type=Path, default=profiler, metavar="FILE", help="the tw-profile binary")
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    usual = [name for name, family in FAMILIES.items() if family.by_default or arguments.load]
+    arguments.family = arguments.family or usual
+    return arguments
 
 
 def install() -> None:
@@ -92,6 +111,7 @@ def set_up(arguments: Namespace, capped: bool, threads: int, stack: ExitStack) -
     environment |= AVX2_CAP if capped else {}
     names = [OURS, *(name for name in arguments.peers if PEERS[name].cappable or not capped)]
     names += [f"{OURS}:{algorithm}" for algorithm in arguments.forced]
+    names += [OPENVINO_DEFAULT] * ("openvino" in names)
     names += [MEMCPY] * (threads == 1)
     workers = [stack.enter_context(closing(Worker(name, threads, environment))) for name in names]
     if arguments.baseline:
@@ -110,6 +130,12 @@ def print_group(report: Report, group: Group, results: list[Result]) -> None:
     sys.stdout.flush()
 
 
+def takes_part(name: str, op: Operator) -> bool:
+    if isinstance(op, Exported):
+        return name in (OURS, BASELINE, HOST, "openvino", OPENVINO_DEFAULT)
+    return name != OPENVINO_DEFAULT and (name != MEMCPY or isinstance(op, Move))
+
+
 def measure(arguments: Namespace, settings: list[Setting], report: Report) -> bool:
     """Adds to the report. Returns whether we ran every case and another library agreed on each."""
     sound = True
@@ -121,11 +147,13 @@ def measure(arguments: Namespace, settings: list[Setting], report: Report) -> bo
         cases = [
             networks.write(op, arguments.profiler) if isinstance(op, Network) else op
             for op in cases
+            if not isinstance(op, Exported) or op.name in arguments.model
         ]
+        cache.update([BY_NAME[op.name] for op in cases if isinstance(op, Exported)])
         # A case's thread counts run back to back, so that drift does not enter the speed-up.
         for op, setting in product(cases, settings):
             group = Group(family, case_set, setting.isa, setting.threads)
-            workers = [w for w in setting.workers if w.name != MEMCPY or isinstance(op, Move)]
+            workers = [w for w in setting.workers if takes_part(w.name, op)]
             outcome = compete(workers, Problem.random(op), arguments.rounds)
             peers = {name: s for name, s in outcome.seconds.items() if name in PEERS}
             missing = {name: why for name, why in outcome.missing.items() if why != LACKING}
@@ -136,7 +164,7 @@ def measure(arguments: Namespace, settings: list[Setting], report: Report) -> bo
             if not (plan := outcome.plan):
                 print(f"FAILED: {title(group)}, {op}: {outcome.missing[OURS]}", file=sys.stderr)
                 continue
-            limits = None if isinstance(op, Network) else setting.limits
+            limits = None if isinstance(op, Network | Exported) else setting.limits
             limit = limits.seconds(plan.multiply_adds, tensor_bytes(op)) if limits else None
             result = Result(
                 *group,
@@ -150,6 +178,9 @@ def measure(arguments: Namespace, settings: list[Setting], report: Report) -> bo
                 forced={name: s for name, s in outcome.seconds.items() if ":" in name},
                 missing=missing,
                 baseline_seconds=baseline_seconds,
+                openvino_default_seconds=outcome.seconds.get(OPENVINO_DEFAULT),
+                partitions=plan.partitions,
+                host_difference=outcome.host_difference,
             )
             report.results.append(result)
         for group, results in report.groups().items():
@@ -184,6 +215,7 @@ def main() -> bool:
             result
             for result in report.results
             if result.family in arguments.family
+            and (result.partitions is None or result.case in arguments.model)
             and ("listed" if result.case_set == "listed" else "seeded") in arguments.set
         ]
         for group, results in report.groups().items():

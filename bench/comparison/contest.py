@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from . import ROOT
-from .operators import Array, Elementwise, Problem
-from .peers import MEMCPY, OURS, PEERS, Plan
+from .operators import Array, Elementwise, Exported, Problem
+from .peers import HOST, MEMCPY, OPENVINO_DEFAULT, OURS, PEERS, Plan
 
 TURN_SECONDS = 0.015
+MODEL_TURN_SECONDS = 0.15  # The first run of a turn finds its weights evicted.
 TIMEOUT_SECONDS = 120
 TOLERANCE = 1e-3  # Relative RMS difference. MNN's f32 Winograd reaches 4e-4; bf16 gives 2e-3.
 LOG = ROOT / "build/compare/libraries.log"
@@ -83,6 +84,7 @@ class Outcome:
     plan: Plan | None
     seconds: dict[str, float]
     missing: dict[str, str]
+    host_difference: float | None = None
 
 
 def difference(output: Array, ours: Array) -> float:
@@ -93,6 +95,12 @@ def difference(output: Array, ours: Array) -> float:
     if ours.dtype.kind != "f":
         error = np.maximum(error - 1, 0)  # Quantized values may round differently.
     return float(np.linalg.norm(error) / np.linalg.norm(expected))
+
+
+def largest_difference(ours: Array, expected: Array) -> float:
+    if ours.shape != expected.shape:
+        return np.inf
+    return float(np.abs(ours - expected).max() / np.abs(expected).max())
 
 
 def compete(workers: Iterable[Worker], problem: Problem, rounds: int) -> Outcome:
@@ -110,6 +118,8 @@ def compete(workers: Iterable[Worker], problem: Problem, rounds: int) -> Outcome
 
     # There are many elementwise cases, and each takes only microseconds.
     turn = TURN_SECONDS / 5 if isinstance(problem.op, Elementwise) else TURN_SECONDS
+    if exported := isinstance(problem.op, Exported):
+        turn = MODEL_TURN_SECONDS
     call_all("prepare", problem)
     for _ in range(rounds):
         seconds = call_all("sample", turn)
@@ -118,7 +128,11 @@ def compete(workers: Iterable[Worker], problem: Problem, rounds: int) -> Outcome
         return Outcome(None, {}, missing)
     ours, plan = results.pop(OURS)
     results.pop(MEMCPY, None)
+    results.pop(OPENVINO_DEFAULT, None)
     for name, (output, _) in results.items():
         if not (error := difference(output, ours)) <= TOLERANCE:
             missing[name] = f"its output differs from ours by {error:.1e}"
-    return Outcome(plan, {name: s for name, s in seconds.items() if name not in missing}, missing)
+    seconds = {name: s for name, s in seconds.items() if name not in missing}
+    if exported and HOST in results:
+        return Outcome(plan, seconds, missing, largest_difference(ours, results[HOST][0]))
+    return Outcome(plan, seconds, missing)

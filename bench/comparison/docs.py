@@ -22,8 +22,8 @@ def markdown(report: Report) -> str:
         parts.append(f"Missing: {counts} of the {len(report.results)} measurements.")
     for group, results in report.groups().items():
         headline = (group.family, group.case_set, group.threads) == ("conv3x3", "listed", 1)
-        if headline or group.family == "networks":
-            if group.family == "networks" and "### Networks" not in parts:
+        if headline or results[0].is_whole_model:
+            if results[0].is_whole_model and "### Networks" not in parts:
                 parts.append("### Networks")
             parts += [f"{title(group)}:", case_table(report, results)]
     return "\n\n".join(parts)

@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 from itertools import product
 from random import Random
 
+from .models import HELD_OUT, MODELS
 from .networks import NETWORKS
 from .operators import (
     Conv,
     DepthToSpace,
     Elementwise,
+    Exported,
     FullyConnected,
     MatMul,
     Move,
@@ -34,6 +36,7 @@ COST_BANDS = [(0.0005, 0.005), (0.005, 0.03), (0.03, 0.1), (0.03, 0.1), (0.1, 0.
 class Family:
     listed: Sequence[Operator]
     draw: Callable[[Random], Operator] | None = None
+    by_default: bool = True
 
     def seeded(self, rng: Random) -> list[Operator]:
         cases: list[Operator] = []
@@ -386,4 +389,6 @@ FAMILIES = {
     **in_types("transpose", TRANSPOSE, "f32 f16 u8"),
     **in_types("pack", PACK, "f32 f16 u8"),
     "networks": Family(NETWORKS),
+    "models": Family([Exported((), model.name) for model in MODELS]),
+    "held-out": Family([Exported((), model.name) for model in HELD_OUT], by_default=False),
 }

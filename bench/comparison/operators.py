@@ -301,6 +301,16 @@ class Network(Operator):
         return self.name
 
 
+@dataclass(frozen=True)
+class Exported(Operator):
+    """One of the catalogue in `models`, which has inputs of its own."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
 def weight_shape(op: Operator) -> Shape:
     return op.weight_shape if isinstance(op, Conv | FullyConnected | MatMul) else (0,)
 

@@ -33,10 +33,18 @@ class Result:
     forced: dict[str, float]
     missing: dict[str, str]
     baseline_seconds: float | None = None
+    # Only exported models have these.
+    openvino_default_seconds: float | None = None
+    partitions: int | None = None
+    host_difference: float | None = None
 
     @property
     def group(self) -> Group:
         return Group(self.family, self.case_set, self.isa, self.threads)
+
+    @property
+    def is_whole_model(self) -> bool:
+        return self.algorithm == "provider"
 
     @property
     def fastest(self) -> str | None:

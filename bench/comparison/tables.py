@@ -52,23 +52,36 @@ def title(group: Group) -> str:
     return f"{group.family}, {group.case_set}, {group.isa}, {threads}"
 
 
-def network_table(results: list[Result]) -> str:
-    peers = [peer for peer in PEERS if any(peer in r.peers for r in results)]
+def model_ratios(result: Result) -> dict[str, float | None]:
+    others = {
+        "baseline": result.baseline_seconds,
+        **{peer: result.peers.get(peer) for peer in PEERS},
+        "fastest f32": min(result.peers.values(), default=None),
+        "openvino default": result.openvino_default_seconds,
+    }
+    return {f"vs {name}": seconds and seconds / result.seconds for name, seconds in others.items()}
+
+
+def model_table(results: list[Result]) -> str:
+    ratios = [model_ratios(result) for result in results]
     rows = [
         [
             r.case,
-            f"{r.seconds * 1e3:.1f}",
-            times(r.baseline_ratio),
-            *(times(r.peers.get(peer, 0) / r.seconds) for peer in peers),
+            f"{r.seconds * 1e3:.2f}",
+            *map(times, row.values()),
+            "" if r.partitions is None else str(r.partitions),
+            "" if r.host_difference is None else f"{r.host_difference:.1e}",
         ]
-        for r in results
+        for r, row in zip(results, ratios, strict=True)
     ]
-    return table(["network", "ms", "vs baseline", *(f"vs {peer}" for peer in peers)], rows)
+    means = [times(mean(row[name] for row in ratios)) for name in ratios[0]]
+    rows.append(["geometric mean", "", *means, "", ""])
+    return table(["model", "ms", *ratios[0], "partitions", "difference"], rows)
 
 
 def case_table(report: Report, results: list[Result]) -> str:
-    if results[0].family == "networks":
-        return network_table(results)
+    if results[0].is_whole_model:
+        return model_table(results)
     values, rows = figures(report, results), []
     for r, row in zip(results, values, strict=True):
         peer = [r.fastest, f"{r.peers[r.fastest] * 1e6:.1f}"] if r.fastest else ["", ""]
@@ -93,7 +106,7 @@ def summary_table(report: Report) -> str:
     rows = []
     for group, results in report.groups().items():
         rows.append(summary_row(report, group, results))
-        if group.family == "networks":  # A mean would hide one network that has become slower.
+        if results[0].is_whole_model:  # A mean would hide one model that has become slower.
             raced = [r for r in results if r.baseline_ratio]
             rows += [summary_row(report, group._replace(family=r.case), [r]) for r in raced]
     ratios = FIGURES[0], "worst", FIGURES[1], "worst vs baseline", *FIGURES[2:]

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from time import perf_counter
 
-from .operators import Array, Network, Operator, Problem
+from .models import BY_NAME
+from .operators import Array, Exported, Network, Operator, Problem
 from .peers import BASELINE, OURS, PEERS, Plan, Runner
 
 SAMPLE_SECONDS = 1e-4  # Long enough to hide the clock's cost, short enough to dodge interrupts.
@@ -49,6 +50,10 @@ class Bench:
 
     def prepare(self, problem: Problem) -> None:
         self.ways = []  # The last case's thread pool must go first.
+        if isinstance(problem.op, Exported):
+            runner = self.library.prepare_model(BY_NAME[problem.op.name], self.threads)
+            self.ways = [(Stopwatch(runner), None)]
+            return
         if isinstance(problem.op, Network):
             if not hasattr(self.library, "prepare_network"):
                 raise NotImplementedError

@@ -4,7 +4,8 @@ Each has a module, imported only in that library's own process, which defines `V
 `prepare(problem, threads) -> list[Runner]`. The runners are the library's ways to solve the
 problem, and the fastest counts. They must share one thread pool, or an idle one would spin while
 another is timed. All of them repeat one layer on the same buffers, so caches are equally warm.
-One that runs whole models also defines `prepare_network(path, x, threads) -> Runner`.
+One that runs whole models also defines `prepare_network(path, x, threads) -> Runner`, and one
+that takes them as they were exported defines `prepare_model(model, threads) -> Runner`.
 """
 
 import math
@@ -21,6 +22,7 @@ class Plan:
     kernel: str
     multiply_adds: float
     workspace_bytes: int
+    partitions: int | None = None  # Of a model that runs through the provider.
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Peer:
 
 OURS = "tilewright"  # "tilewright:NAME" is ours with a forced convolution algorithm.
 BASELINE = "baseline"  # Another build of ours, which is not a peer.
+HOST = "onnxruntime"
+OPENVINO_DEFAULT = "openvino_default"  # It is not a peer, because it may compute in bf16 or f16.
 MEMCPY = "memcpy"
 PEERS = {
     "xnnpack": Peer(direct=True, quantizes=True),

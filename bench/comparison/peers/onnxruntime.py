@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 
+from ..models import Model
 from ..operators import Array, Elementwise, Problem, aligned, channels_last
 from . import Runner
 from .onnx_model import build_model, is_planar, model_input, right_input, tensor
@@ -82,8 +83,7 @@ def prepare(problem: Problem, threads: int) -> list[Runner]:
 def prepare_network(
     path: Path, x: Array, threads: int, adjust: Callable[[Any], None] = lambda _: None
 ) -> Runner:
-    options = ort.SessionOptions()
-    options.intra_op_num_threads = threads
+    options = model_options(threads)
     adjust(options)
     session = ort.InferenceSession(path, options, enable_fallback=False)
     # A text model's inputs are tokens, a mask and segments, for all of which ones serve.
@@ -91,3 +91,20 @@ def prepare_network(
         i.name: x if "float" in i.type else np.ones(x.shape, np.int64) for i in session.get_inputs()
     }
     return Runner("session", lambda: session.run(None, feeds), lambda: session.run(None, feeds)[0])
+
+
+def model_options(threads: int) -> Any:
+    options = ort.SessionOptions()  # By default all optimisations are on, and idle threads spin.
+    options.intra_op_num_threads = threads
+    return options
+
+
+def model_runner(session: Any, model: Model) -> Runner:
+    feeds = {name: aligned(array) for name, array in model.inputs().items()}
+    session.run(None, feeds)  # The first run plans and allocates.
+    return Runner("session", lambda: session.run(None, feeds), lambda: session.run(None, feeds)[0])
+
+
+def prepare_model(model: Model, threads: int) -> Runner:
+    session = ort.InferenceSession(model.path, model_options(threads), ["CPUExecutionProvider"])
+    return model_runner(session, model)

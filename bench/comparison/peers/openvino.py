@@ -8,6 +8,7 @@ sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
 import openvino as ov
 
+from ..models import Model
 from ..operators import Elementwise, Move, Problem, Reduce, channels_last
 from . import Runner
 from .onnx_model import build_model, is_planar, model_input, right_input
@@ -16,11 +17,10 @@ VERSION = ov.__version__.split("-")[0]
 CORE = ov.Core()
 CONFIG = {
     "PERFORMANCE_HINT": "LATENCY",
-    "INFERENCE_PRECISION_HINT": "f32",
-    "PERF_COUNT": True,
     "ENABLE_HYPER_THREADING": True,  # Or it may use fewer threads than it is given.
     "ENABLE_CPU_PINNING": False,  # No other library is tied to a core, which may be busy.
 }
+F32 = {"INFERENCE_PRECISION_HINT": "f32"}
 
 
 def runner(problem: Problem, threads: int, nhwc: bool) -> Runner:
@@ -31,7 +31,8 @@ def runner(problem: Problem, threads: int, nhwc: bool) -> Runner:
             port.tensor().set_layout(ov.Layout("NHWC"))
             port.model().set_layout(ov.Layout("NCHW"))
         model = steps.build()
-    compiled = CORE.compile_model(model, "CPU", CONFIG | {"INFERENCE_NUM_THREADS": threads})
+    config = CONFIG | F32 | {"PERF_COUNT": True, "INFERENCE_NUM_THREADS": threads}
+    compiled = CORE.compile_model(model, "CPU", config)
     request = compiled.create_infer_request()
     request.get_input_tensor(0).data[...] = problem.x if nhwc else model_input(problem)
 
@@ -58,3 +59,14 @@ def prepare(problem: Problem, threads: int) -> list[Runner]:
     planar = is_planar(problem)
     layouts = [True, False] if planar and isinstance(problem.op, Reduce) else [planar]
     return [runner(problem, threads, nhwc) for nhwc in layouts]
+
+
+def prepare_model(model: Model, threads: int, precision: dict[str, str] = F32) -> Runner:
+    config = CONFIG | precision | {"INFERENCE_NUM_THREADS": threads}
+    request = CORE.compile_model(model.path, "CPU", config).create_infer_request()
+    request.infer(model.inputs())  # The request keeps a copy of the inputs for later runs.
+    return Runner(
+        "request",
+        lambda: request.infer(share_outputs=True),
+        lambda: request.get_output_tensor(0).data,
+    )

@@ -1,13 +1,17 @@
 """Tilewright, through its Python package."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import tilewright as tw
-from tilewright.onnxruntime import add_provider
+from onnxruntime import InferenceSession
+from tilewright.onnxruntime import PROVIDER, add_provider
 
+from ..models import Model
 from ..operators import (
     Array,
     Conv,
@@ -91,3 +95,16 @@ def prepare(problem: Problem, threads: int, algorithm: str = "auto") -> list[Run
 def prepare_network(path: Path, x: Array, threads: int) -> Runner:
     runner = onnxruntime.prepare_network(path, x, threads, add_provider)
     return replace(runner, plan=Plan("provider", "", 0, 0))
+
+
+def prepare_model(model: Model, threads: int) -> Runner:
+    options = onnxruntime.model_options(threads)
+    add_provider(options)
+    # The profile of the first run names the partitions. The timed runs are not profiled.
+    with TemporaryDirectory() as folder:
+        options.enable_profiling, options.profile_file_prefix = True, f"{folder}/profile"
+        session = InferenceSession(model.path, options, enable_fallback=False)
+        runner = onnxruntime.model_runner(session, model)
+        events = json.loads(Path(session.end_profiling()).read_text())
+    partitions = {e["name"] for e in events if e.get("args", {}).get("provider") == PROVIDER}
+    return replace(runner, plan=Plan("provider", "", 0, 0, len(partitions)))
