@@ -246,6 +246,35 @@ void measure(benchmark::State& state, const ShuffleKernel& kernel) {
   time(state, 0, 2 * kPiece * args.units.length, [&] { kernel.run(args); });
 }
 
+constexpr size_t kNormLines = 16, kNormLength = 192;
+
+Lines norm_lines(Type type) {
+  const size_t element = size_of(type), line = kNormLength * element;
+  return {array(0), array(1), {kNormLines, line, line}, {kNormLength, element, element}};
+}
+
+void measure(benchmark::State& state, const SoftmaxKernel& kernel) {
+  const Lines lines = norm_lines(kernel.type);
+  time(state, 0, 2 * kNormLines * lines.lines.src, [&] { kernel.along(lines); });
+}
+
+void measure(benchmark::State& state, const LayerNormKernel& kernel) {
+  const LayerNormArgs args = {norm_lines(kernel.type), array(2), array(3), 1e-5F, false};
+  time(state, 0, 2 * kNormLines * args.lines.lines.src, [&] { kernel.run(args); });
+}
+
+void measure(benchmark::State& state, const MomentsKernel& kernel) {
+  const size_t element = size_of(kernel.type), columns = 56;
+  const MomentsArgs args = {array(0), kChannels, element, columns, kChannels * element, array(1), kPixel};
+  time(state, 0, columns * args.element_stride, [&] { kernel.across(args); });
+}
+
+void measure(benchmark::State& state, const MergeMomentsKernel& kernel) {
+  std::vector<double> sums(kChannels), squares(kChannels);
+  const MergeMomentsArgs args = {array(0), array(1), kPixel, kChannels, 56, sums.data(), squares.data()};
+  time(state, 0, kMomentCount * kPixel, [&] { kernel.run(args); });
+}
+
 void measure(benchmark::State& state, const LimitKernel& kernel) {
   time(state, 2000.0 * kernel.round_multiply_adds, 0, [&] { kernel.multiply_add(1, 1000); });
 }

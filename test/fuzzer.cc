@@ -34,6 +34,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       "F16Conv.Depthwise", "QuantizedConv.Depthwise", "DepthToSpace.Random",
       "LargePacking.LargeMatrices", "Winograd.StagesMakeAConvolution",
       "Elementwise.RandomShapes", "Wild.Elementwise", "Wild.Graphs", "RandomGraphs.SmallImages",
+      "Wild.Norms", "Softmax.RandomShapes", "LayerNorm.RandomShapes", "GroupNorm.RandomShapes",
+      "NormGraph.RandomLayouts",
       "RandomGraphs.LargerImages"};
   // clang-format on
   if (size == 0) return 0;

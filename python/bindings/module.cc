@@ -40,6 +40,7 @@ NB_MODULE(_core, module) {
   bind_reductions(module);
   bind_layouts(module);
   bind_elementwise(module);
+  bind_norms(module);
   bind_graph(module);
   bind_bursts(module);
 }

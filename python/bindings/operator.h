@@ -48,6 +48,7 @@ void bind_winograd(nb::module_& module);
 void bind_elementwise(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_layouts(nb::module_& module);
+void bind_norms(nb::module_& module);
 void bind_reductions(nb::module_& module);
 
 }  // namespace tw::python

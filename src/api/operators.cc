@@ -56,6 +56,18 @@ tw_status tw_elementwise_create(const tw_elementwise_desc* desc, tw_operator** o
   return create_from(desc, op);
 }
 
+tw_status tw_softmax_create(const tw_softmax_desc* desc, tw_operator** op) {
+  return create_from(desc, op);
+}
+
+tw_status tw_layer_norm_create(const tw_layer_norm_desc* desc, tw_operator** op) {
+  return create_from(desc, op);
+}
+
+tw_status tw_group_norm_create(const tw_group_norm_desc* desc, tw_operator** op) {
+  return create_from(desc, op);
+}
+
 tw_status tw_transpose_create(const tw_transpose_desc* desc, tw_operator** op) {
   return create_from(desc, op);
 }

@@ -73,7 +73,7 @@ class OperatorPlan {
       input.check_apart(data, output_, buffers.output, may_be_output);
     };
     output_.check(buffers.output, workspace);
-    check_input(input_, buffers.input, elementwise_);
+    check_input(input_, buffers.input, op_->works_in_place());
     if (buffers.right != nullptr || right_.is_taken()) check_input(right_, buffers.right, elementwise_);
     if (buffers.residual != nullptr || (elementwise_ && residual_.is_taken())) check_input(residual_, buffers.residual, true);
     if (buffers.indices != nullptr || indices_.is_taken()) {

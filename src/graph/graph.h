@@ -61,6 +61,13 @@ struct Node {
   std::vector<tw_value> inputs, outputs;
 };
 
+// Null if the node applies no operator of this kind.
+template <class Kind>
+const Kind* operator_of(const Node& node) {
+  const auto* apply = std::get_if<Apply>(&node.action);
+  return apply != nullptr ? dynamic_cast<const Kind*>(apply->op.get()) : nullptr;
+}
+
 struct GraphInput {
   std::string name;
   tw_type type;

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "src/graph/norms.h"
 #include "src/graph/program.h"
 #include "src/graph/shapes.h"
 #include "src/operators/conversion.h"
@@ -20,12 +21,6 @@
 
 namespace tw {
 namespace {
-
-template <class Kind>
-const Kind* operator_of(const Node& node) {
-  const auto* apply = std::get_if<Apply>(&node.action);
-  return apply != nullptr ? dynamic_cast<const Kind*>(apply->op.get()) : nullptr;
-}
 
 class Lowering {
  public:
@@ -48,8 +43,10 @@ class Lowering {
       callers_views_[value] = outputs.back();
     }
 
+    const NormFinder norms(graph_, shapes_, views_, program_);
     for (const Node& node : graph_.nodes()) {
       name_ = node.name;
+      if (lower_norm(node, norms.ending_at(node))) continue;
       std::visit([&](const auto& action) { lower(node, action); }, node.action);
     }
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -187,6 +184,17 @@ class Lowering {
          .inputs = {input.permuted(order)},
          .outputs = {
              place(node.outputs[0], output_order).reshaped(dims_of(kept))->permuted(order)}});
+  }
+
+  bool lower_norm(const Node& node, const std::optional<Norm>& norm) {
+    if (!norm || !norm->op) return norm.has_value();
+    name_ = norm->name;
+    View input = views_[norm->input];
+    if (!input.is_in(norm->order)) input = copied(input, norm->order);
+    const View output = place(node.outputs[0], norm->order).permuted(norm->order);
+    for (Part& part : parts_of(*norm, input.permuted(norm->order), output, program_))
+      add(std::move(part));
+    return true;
   }
 
   bool lower_reordered(const Node& node, const Apply& apply) {

@@ -48,6 +48,8 @@ class Operator {
   virtual size_t arity() const { return 1; }
   virtual size_t output_count() const { return 1; }
   virtual bool takes_residual() const { return false; }
+  // Whether the output may be an input of the same layout.
+  virtual bool works_in_place() const { return false; }
   virtual Fusion fusion() const { return Fusion::none; }
   // Whether a planar image of this many channels is better taken as that many images of one
   // channel, than moved to NHWC.

@@ -264,6 +264,19 @@ TEST_F(Wild, WinogradStages) {
   }
 }
 
+TEST_F(Wild, Norms) {
+  for (int i = 0; i < cases(1500); ++i) {
+    const Shape shape = any_shape(pick(2, 6));
+    const tw_layout input = wild_layout(wild_int(TW_F32, TW_F16), shape);
+    const bool flag = chance(0.5);
+    const size_t count = wild(flag ? shape[1] : shape.back());
+    const auto* values = static_cast<const float*>(constant({count}));
+    drive(tw_softmax_create, {sizeof(tw_softmax_desc), wild_int(0, 1), flag}, input);
+    drive(tw_layer_norm_create, {sizeof(tw_layer_norm_desc), wild(flag ? 2 : 1), flag ? nullptr : values, nullptr, count, wild_float(1), chance(0.5)}, input);
+    drive(tw_group_norm_create, {sizeof(tw_group_norm_desc), count, wild(chance(0.5) ? 1 : count), values, values, wild_float(1), flag}, input);
+  }
+}
+
 TEST_F(Wild, Elementwise) {
   for (int i = 0; i < cases(1500); ++i) {
     const tw_function function = wild_int(TW_ADD, TW_DEQUANTIZE);

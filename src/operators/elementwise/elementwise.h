@@ -13,6 +13,7 @@ class Elementwise final : public Operator {
   explicit Elementwise(const tw_elementwise_desc& desc);
 
   size_t arity() const override { return arity_; }
+  bool works_in_place() const override { return true; }
   std::vector<tw_layout> infer(std::span<const tw_layout> inputs) const override;
   std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override;
 

@@ -19,6 +19,7 @@ class Reduce final : public Operator {
 
   // For each axis of an input of this rank.
   std::vector<bool> reduced_axes(size_t rank) const;
+  tw_reduction kind() const { return kind_; }
   bool keeps_dims() const { return keep_dims_; }
 
  private:
