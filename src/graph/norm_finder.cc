@@ -6,7 +6,8 @@
 //
 // Each may be followed by a constant scale, and then a constant bias. A match starts at the last
 // node and works back towards x, noting the nodes that it passes. The norm without its bias, or
-// without both, has matched at an earlier node. That one is left dead, unless something else reads it.
+// without both, has matched at an earlier node. That one is left dead, unless something else reads
+// it.
 #include <algorithm>
 #include <cmath>
 
@@ -21,17 +22,21 @@ namespace tw {
 
 class NormFinder::Match {
  public:
-  Match(const NormFinder& finder, tw_value result) : finder_(finder), result_(result), shape_(finder.shapes_[result]) {}
+  Match(const NormFinder& finder, tw_value result)
+      : finder_(finder), result_(result), shape_(finder.shapes_[result]) {}
 
   std::optional<Norm> find() {
     const tw_value normalised = before_affine(result_);
-    std::optional<Norm> norm = operator_for<GroupNorm>(normalised) != nullptr || is_reshape(normalised)
-                                   ? group_norm(normalised) : layer_norm(normalised);
+    std::optional<Norm> norm =
+        operator_for<GroupNorm>(normalised) != nullptr || is_reshape(normalised)
+            ? group_norm(normalised)
+            : layer_norm(normalised);
     std::ranges::sort(nodes_);
     nodes_.erase(std::unique(nodes_.begin(), nodes_.end()), nodes_.end());
     if (!norm || !is_like_result(norm->input) || !nodes_are_private()) return std::nullopt;
     for (const Node* node : nodes_) {
-      if (node == nodes_[0] || node->name != nodes_[0]->name) norm->name += (node == nodes_[0] ? "" : " + ") + node->name;
+      if (node == nodes_[0] || node->name != nodes_[0]->name)
+        norm->name += (node == nodes_[0] ? "" : " + ") + node->name;
     }
     return norm;
   }
@@ -54,10 +59,13 @@ class NormFinder::Match {
 
   bool is(tw_function function, tw_value value) const {
     const auto* elementwise = operator_for<Elementwise>(value);
-    return elementwise != nullptr && !elementwise->rounds() && elementwise->expression()[0].function == function;
+    return elementwise != nullptr && !elementwise->rounds() &&
+           elementwise->expression()[0].function == function;
   }
 
-  tw_value operand(tw_value value, size_t index) const { return finder_.writers_[value]->inputs[index]; }
+  tw_value operand(tw_value value, size_t index) const {
+    return finder_.writers_[value]->inputs[index];
+  }
 
   // Notes the node that gives a value, and returns one of its operands.
   tw_value take(tw_value value, size_t index = 0) {
@@ -74,7 +82,9 @@ class NormFinder::Match {
     return constant_values(finder_.program_, finder_.views_[value])[0];
   }
 
-  bool is_power(tw_value value, float exponent) const { return is(TW_POWER, value) && number(operand(value, 1)) == exponent; }
+  bool is_power(tw_value value, float exponent) const {
+    return is(TW_POWER, value) && number(operand(value, 1)) == exponent;
+  }
 
   bool is_like_result(tw_value value) const {
     const tw_layout& shape = finder_.shapes_[value];
@@ -93,7 +103,9 @@ class NormFinder::Match {
   AxisOrder mean_axes(tw_value value) const {
     const auto* reduce = operator_for<Reduce>(value);
     AxisOrder axes;
-    if (reduce == nullptr || reduce->kind() != TW_REDUCE_MEAN || !reduce->keeps_dims() || !is_like_result(operand(value, 0))) return axes;
+    if (reduce == nullptr || reduce->kind() != TW_REDUCE_MEAN || !reduce->keeps_dims() ||
+        !is_like_result(operand(value, 0)))
+      return axes;
     const std::vector<bool> reduced = reduce->reduced_axes(shape_.rank);
     for (size_t axis = 0; axis < shape_.rank; ++axis) {
       if (reduced[axis]) axes.push_back(axis);
@@ -102,22 +114,29 @@ class NormFinder::Match {
   }
 
   bool nodes_are_private() const {
-    const auto is_taken = [&](size_t reader) { return std::ranges::binary_search(nodes_, &finder_.graph_.nodes()[reader]); };
+    const auto is_taken = [&](size_t reader) {
+      return std::ranges::binary_search(nodes_, &finder_.graph_.nodes()[reader]);
+    };
     return std::ranges::all_of(nodes_, [&](const Node* node) {
       const tw_value value = node->outputs[0];
-      return value == result_ || (!finder_.is_output_[value] && std::ranges::all_of(finder_.graph_.values()[value].readers, is_taken));
+      return value == result_ ||
+             (!finder_.is_output_[value] &&
+              std::ranges::all_of(finder_.graph_.values()[value].readers, is_taken));
     });
   }
 
   // ---- The scale and the bias
 
   tw_value before_affine(tw_value value) {
-    if (is(TW_MULTIPLY_ADD, value) && is_constant(operand(value, 1)) && is_constant(operand(value, 2))) {
+    if (is(TW_MULTIPLY_ADD, value) && is_constant(operand(value, 1)) &&
+        is_constant(operand(value, 2))) {
       scale_ = operand(value, 1), bias_ = operand(value, 2);
       return take(value);
     }
-    if (const auto index = constant_operand(TW_ADD, value)) bias_ = operand(value, *index), value = take(value, 1 - *index);
-    if (const auto index = constant_operand(TW_MULTIPLY, value)) scale_ = operand(value, *index), value = take(value, 1 - *index);
+    if (const auto index = constant_operand(TW_ADD, value))
+      bias_ = operand(value, *index), value = take(value, 1 - *index);
+    if (const auto index = constant_operand(TW_MULTIPLY, value))
+      scale_ = operand(value, *index), value = take(value, 1 - *index);
     return value;
   }
 
@@ -132,7 +151,8 @@ class NormFinder::Match {
     const std::optional<View> line = view.reshaped(std::array{element_count(view.layout)});
     if (!line) return std::nullopt;
     std::vector<float> values = constant_values(finder_.program_, *line);
-    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) return std::nullopt;
+    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); }))
+      return std::nullopt;
     return values;
   }
 
@@ -141,7 +161,8 @@ class NormFinder::Match {
     if (scale_) scale = values_over(*scale_, axes);
     if (bias_) bias = values_over(*bias_, axes);
     if (!scale || !bias) return std::nullopt;
-    return Affine(scale_ ? scale->data() : nullptr, bias_ ? bias->data() : nullptr, std::max(scale->size(), bias->size()), "a norm");
+    return Affine(scale_ ? scale->data() : nullptr, bias_ ? bias->data() : nullptr,
+                  std::max(scale->size(), bias->size()), "a norm");
   }
 
   // ---- Layer norm and RMS norm
@@ -155,13 +176,15 @@ class NormFinder::Match {
   Value under_reciprocal_root(tw_value value) {
     if (is_power(value, -0.5F)) return take(value);
     if (is_power(value, -1)) return under_root(take(value));
-    if (is(TW_DIVIDE, value) && number(operand(value, 0)) == 1.0F) return under_root(take(value, 1));
+    if (is(TW_DIVIDE, value) && number(operand(value, 0)) == 1.0F)
+      return under_root(take(value, 1));
     return std::nullopt;
   }
 
   // Some exporters subtract the mean twice, once for each use.
   bool are_equal(tw_value a, tw_value b) const {
-    return a == b || (is(TW_SUBTRACT, a) && is(TW_SUBTRACT, b) && finder_.writers_[a]->inputs == finder_.writers_[b]->inputs);
+    return a == b || (is(TW_SUBTRACT, a) && is(TW_SUBTRACT, b) &&
+                      finder_.writers_[a]->inputs == finder_.writers_[b]->inputs);
   }
 
   std::optional<Norm> layer_norm(tw_value value) {
@@ -183,26 +206,31 @@ class NormFinder::Match {
     const AxisOrder axes = mean_axes(variance);
     if (!epsilon || !is_epsilon(*epsilon) || axes.empty()) return std::nullopt;
     const tw_value square = take(variance);
-    const bool squares = is_power(square, 2) || (is(TW_MULTIPLY, square) && operand(square, 0) == operand(square, 1));
+    const bool squares = is_power(square, 2) ||
+                         (is(TW_MULTIPLY, square) && operand(square, 0) == operand(square, 1));
     if (!squares || !are_equal(top, operand(square, 0))) return std::nullopt;
     const tw_value deviation = take(square);
 
-    const bool centred = is(TW_SUBTRACT, top) && mean_axes(operand(top, 1)) == axes && operand(operand(top, 1), 0) == operand(top, 0);
+    const bool centred = is(TW_SUBTRACT, top) && mean_axes(operand(top, 1)) == axes &&
+                         operand(operand(top, 1), 0) == operand(top, 0);
     if (centred) take(deviation), take(take(top, 1));
     const tw_value x = centred ? operand(top, 0) : top;
     std::optional<Affine> affine = affine_over(axes);
     if (!affine || !is_like_result(x)) return std::nullopt;
     const AxisOrder order = order_with(x, {}, axes);
     // On any other axes, the separate nodes run where x lies, which is better than moving it.
-    if (axes[0] + axes.size() != shape_.rank && !finder_.views_[x].is_in(order)) return std::nullopt;
-    return Norm{"", x, order, std::make_shared<LayerNorm>(axes.size(), std::move(*affine), *epsilon, !centred)};
+    if (axes[0] + axes.size() != shape_.rank && !finder_.views_[x].is_in(order))
+      return std::nullopt;
+    return Norm{"", x, order,
+                std::make_shared<LayerNorm>(axes.size(), std::move(*affine), *epsilon, !centred)};
   }
 
   // Between `first` and `last` come the other axes of x, in the order in which they lie.
   AxisOrder order_with(tw_value x, const AxisOrder& first, const AxisOrder& last) const {
     AxisOrder order = first;
     for (const size_t axis : finder_.views_[x].memory_order()) {
-      if (std::ranges::count(first, axis) + std::ranges::count(last, axis) == 0) order.push_back(axis);
+      if (std::ranges::count(first, axis) + std::ranges::count(last, axis) == 0)
+        order.push_back(axis);
     }
     order.insert(order.end(), last.begin(), last.end());
     return order;
@@ -220,31 +248,40 @@ class NormFinder::Match {
     const size_t axis = inner->channel_axis(inner_shape.rank);
     tw_value x = take(normalised);
     if (reshapes) {
-      if (!is_reshape(x) || axis != 1 || inner_shape.dims[0] != shape_.dims[0] || shape_.dims[1] % given.channels != 0) return std::nullopt;
+      if (!is_reshape(x) || axis != 1 || inner_shape.dims[0] != shape_.dims[0] ||
+          shape_.dims[1] % given.channels != 0)
+        return std::nullopt;
       x = take(x);
     }
     const std::optional<Affine> outer = affine_over({axis});
     if (!outer || !is_like_result(x)) return std::nullopt;
 
-    const auto parameters = reshapes || !outer->empty() ? composed(given, *outer, shape_.dims[axis]) : inner->parameters();
+    const auto parameters = reshapes || !outer->empty() ? composed(given, *outer, shape_.dims[axis])
+                                                        : inner->parameters();
     const AxisOrder planar = order_with(x, {0, axis}, {}), interleaved = order_with(x, {0}, {axis});
     // A tensor that is in both orders has one channel, or one pixel.
     const View& view = finder_.views_[x];
-    const bool channels_first = view.is_in(planar) && (parameters->channels == 1 || !view.is_in(interleaved));
-    return Norm{"", x, channels_first ? planar : interleaved, std::make_shared<GroupNorm>(parameters, channels_first)};
+    const bool channels_first =
+        view.is_in(planar) && (parameters->channels == 1 || !view.is_in(interleaved));
+    return Norm{"", x, channels_first ? planar : interleaved,
+                std::make_shared<GroupNorm>(parameters, channels_first)};
   }
 
   // One norm that does the work of `inner` and then `outer`. Each channel of `inner` stands for
   // some adjacent ones.
-  static std::shared_ptr<const GroupParameters> composed(const GroupParameters& inner, const Affine& outer, size_t channels) {
+  static std::shared_ptr<const GroupParameters> composed(const GroupParameters& inner,
+                                                         const Affine& outer, size_t channels) {
     std::vector<float> scale(channels), bias(channels);
     for (size_t c = 0; c < channels; ++c) {
       const size_t own = c / (channels / inner.channels);
       scale[c] = inner.affine.scale_at(own) * outer.scale_at(c);
       bias[c] = inner.affine.bias_at(own) * outer.scale_at(c) + outer.bias_at(c);
     }
-    return std::make_shared<GroupParameters>(GroupParameters{.channels = channels, .groups = inner.groups,
-        .affine = Affine(scale.data(), bias.data(), channels, "a norm"), .epsilon = inner.epsilon});
+    return std::make_shared<GroupParameters>(
+        GroupParameters{.channels = channels,
+                        .groups = inner.groups,
+                        .affine = Affine(scale.data(), bias.data(), channels, "a norm"),
+                        .epsilon = inner.epsilon});
   }
 
   const NormFinder& finder_;
@@ -254,8 +291,14 @@ class NormFinder::Match {
   Value scale_, bias_;
 };
 
-NormFinder::NormFinder(const Graph& graph, const std::vector<tw_layout>& shapes, const std::vector<View>& views, const Program& program)
-    : graph_(graph), shapes_(shapes), views_(views), program_(program), writers_(shapes.size()), is_output_(shapes.size()) {
+NormFinder::NormFinder(const Graph& graph, const std::vector<tw_layout>& shapes,
+                       const std::vector<View>& views, const Program& program)
+    : graph_(graph),
+      shapes_(shapes),
+      views_(views),
+      program_(program),
+      writers_(shapes.size()),
+      is_output_(shapes.size()) {
   for (const Node& node : graph.nodes()) {
     for (const tw_value output : node.outputs) writers_[output] = &node;
   }

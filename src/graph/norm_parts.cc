@@ -5,7 +5,8 @@
 
 namespace tw {
 
-std::vector<Part> parts_of(const Norm& norm, const View& input, const View& output, Program& program) {
+std::vector<Part> parts_of(const Norm& norm, const View& input, const View& output,
+                           Program& program) {
   const auto* group_norm = dynamic_cast<const GroupNorm*>(norm.op.get());
   if (group_norm == nullptr) return {{.op = norm.op, .inputs = {input}, .outputs = {output}}};
 
@@ -17,9 +18,12 @@ std::vector<Part> parts_of(const Norm& norm, const View& input, const View& outp
   const View moments = allocate(pieces.moments), factors = allocate(pieces.factors);
   Part apply = {.expression = apply_factors(), .inputs = {input}, .outputs = {output}};
   for (size_t i = 0; i < kFactorCount; ++i) {
-    apply.inputs.push_back(View(factors.buffer, pieces.factor, i * pieces.factors.strides[0]).broadcast_to(dims_of(input.layout)));
+    apply.inputs.push_back(View(factors.buffer, pieces.factor, i * pieces.factors.strides[0])
+                               .broadcast_to(dims_of(input.layout)));
   }
-  return {{.op = pieces.row_moments, .inputs = {View(input.buffer, pieces.pixels, input.offset)}, .outputs = {moments}},
+  return {{.op = pieces.row_moments,
+           .inputs = {View(input.buffer, pieces.pixels, input.offset)},
+           .outputs = {moments}},
           {.op = pieces.group_factors, .inputs = {moments}, .outputs = {factors}},
           std::move(apply)};
 }

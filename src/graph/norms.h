@@ -20,7 +20,8 @@ struct Norm {
 // Looks at a graph while it is lowered, so the views and the program grow between calls.
 class NormFinder {
  public:
-  NormFinder(const Graph& graph, const std::vector<tw_layout>& shapes, const std::vector<View>& views, const Program& program);
+  NormFinder(const Graph& graph, const std::vector<tw_layout>& shapes,
+             const std::vector<View>& views, const Program& program);
 
   // The group norm or the spelled-out norm whose result this node gives. Earlier nodes have their
   // views. Those that the norm replaces have no other readers, so their operations are left dead.
@@ -38,6 +39,7 @@ class NormFinder {
 };
 
 // The views are in the norm's order. Any buffers between the parts are added to the program.
-std::vector<Part> parts_of(const Norm& norm, const View& input, const View& output, Program& program);
+std::vector<Part> parts_of(const Norm& norm, const View& input, const View& output,
+                           Program& program);
 
 }  // namespace tw

@@ -1,3 +1,4 @@
+#include "src/runtime/sizes.h"
 #include "test/support/kernel_test.h"
 #include "test/support/norms.h"
 
@@ -23,10 +24,14 @@ TEST_P(Softmax, EveryTail) {
   const tw_type type = api_type(kernel().type);
   for (const size_t length : lengths(kernel().lanes)) {
     for (const int32_t axis : {0, 1}) {
-      const Array values = norm_input(type, {pick(1, length < 4 ? 300 : 2 * kernel().lanes + 1), length});
-      const Tensor x(type, values.shape, random_gaps(1), values.values), y(type, values.shape, random_gaps(1));
+      const Array values =
+          norm_input(type, {pick(1, length < 4 ? 300 : 2 * kernel().lanes + 1), length});
+      const Tensor x(type, values.shape, random_gaps(1), values.values),
+          y(type, values.shape, random_gaps(1));
       (axis == 1 ? kernel().along : kernel().across)(lines_of(x, y, axis));
-      ASSERT_TRUE(matches_norm(type, y.values(), SoftmaxCase{axis, kernel().log}.exact(values).values)) << length << " on axis " << axis;
+      ASSERT_TRUE(
+          matches_norm(type, y.values(), SoftmaxCase{axis, kernel().log}.exact(values).values))
+          << length << " on axis " << axis;
     }
   }
 }
@@ -37,13 +42,16 @@ TEST_P(LayerNorm, EveryTail) {
   const tw_type type = api_type(kernel().type);
   for (const size_t length : lengths(kernel().lanes)) {
     const Array values = norm_input(type, {pick(1, 2 * kernel().lanes + 1), length});
-    const Tensor x(type, values.shape, random_gaps(1), values.values), y(type, values.shape, random_gaps(1));
+    const Tensor x(type, values.shape, random_gaps(1), values.values),
+        y(type, values.shape, random_gaps(1));
     const size_t padded = round_up(length, kernel().lanes);
-    const Tensor scale(TW_F32, {padded}, {}, gaussian(padded)), bias(TW_F32, {padded}, {}, gaussian(padded));
+    const Tensor scale(TW_F32, {padded}, {}, gaussian(padded)),
+        bias(TW_F32, {padded}, {}, gaussian(padded));
     LayerNormCase norm = {.rms = chance(0.3)};
     const bool affine = chance(0.7);
     if (affine) norm.affine = {floats(scale.values()), floats(bias.values())};
-    kernel().run({lines_of(x, y, 1), affine ? scale.data() : nullptr, affine ? bias.data() : nullptr, norm.epsilon, norm.rms});
+    kernel().run({lines_of(x, y, 1), affine ? scale.data() : nullptr,
+                  affine ? bias.data() : nullptr, norm.epsilon, norm.rms});
     ASSERT_TRUE(matches_norm(type, y.values(), norm.exact(values).values)) << length;
   }
 }
@@ -57,13 +65,19 @@ TEST_P(Moments, EveryTail) {
       Array values = {{pick(1, 2 * kernel().lanes + 1), columns}, {}};
       values.values = integers(product(values.shape), 990, 1010);
       const size_t lines = values.shape[1 - axis], length = values.shape[axis];
-      const Tensor x(type, values.shape, random_gaps(1), values.values), moments(TW_F32, {kMomentCount, lines}, random_gaps(1));
-      (axis == 1 ? kernel().along : kernel().across)({x.data(), lines, x.stride(1 - axis), length, x.stride(axis), moments.data(), moments.stride(0)});
-      const Array means = reduced(values, TW_REDUCE_MEAN, {axis}, true), deviations = mapped(TW_SUBTRACT, {values, means});
-      const Array squares = reduced(mapped(TW_MULTIPLY, {deviations, deviations}), TW_REDUCE_SUM, {axis}, true);
+      const Tensor x(type, values.shape, random_gaps(1), values.values),
+          moments(TW_F32, {kMomentCount, lines}, random_gaps(1));
+      (axis == 1 ? kernel().along
+                 : kernel().across)({x.data(), lines, x.stride(1 - axis), length, x.stride(axis),
+                                     moments.data(), moments.stride(0)});
+      const Array means = reduced(values, TW_REDUCE_MEAN, {axis}, true),
+                  deviations = mapped(TW_SUBTRACT, {values, means});
+      const Array squares =
+          reduced(mapped(TW_MULTIPLY, {deviations, deviations}), TW_REDUCE_SUM, {axis}, true);
       const Values got = moments.values();
       for (size_t i = 0; i < lines; ++i) {
-        ASSERT_NEAR(got[kRoughMean * lines + i] + got[kMeanCorrection * lines + i], means.values[i], 2e-6);
+        ASSERT_NEAR(got[kRoughMean * lines + i] + got[kMeanCorrection * lines + i], means.values[i],
+                    2e-6);
         ASSERT_NEAR(got[kSquares * lines + i], squares.values[i], 4e-6 * (1 + squares.values[i]));
       }
     }
@@ -76,11 +90,14 @@ TEST_P(MergeMoments, EveryTail) {
   constexpr size_t kLength = 7;
   for (size_t lines = 1; lines <= 2 * kernel().lanes + 1; ++lines) {
     const Values given = integers(kMomentCount * lines, -99, 99), from = integers(lines, -99, 99);
-    const Tensor moments(TW_F32, {kMomentCount, lines}, random_gaps(1), given), origins(TW_F32, {lines}, {}, from);
+    const Tensor moments(TW_F32, {kMomentCount, lines}, random_gaps(1), given),
+        origins(TW_F32, {lines}, {}, from);
     Values sums(round_up(lines, kernel().lanes), 1), squares(sums.size(), 2);
-    kernel().run({moments.data(), origins.data(), moments.stride(0), lines, kLength, sums.data(), squares.data()});
+    kernel().run({moments.data(), origins.data(), moments.stride(0), lines, kLength, sums.data(),
+                  squares.data()});
     for (size_t i = 0; i < lines; ++i) {
-      const double distance = given[kRoughMean * lines + i] + given[kMeanCorrection * lines + i] - from[i];
+      const double distance =
+          given[kRoughMean * lines + i] + given[kMeanCorrection * lines + i] - from[i];
       ASSERT_EQ(sums[i], 1 + kLength * distance);
       ASSERT_EQ(squares[i], 2 + given[kSquares * lines + i] + kLength * distance * distance);
     }

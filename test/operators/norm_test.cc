@@ -30,7 +30,8 @@ void check(const Case& norm, tw_type type, const Array& x) {
   desc.max_threads = pick(1, 4);
   const ScopedMachine eager(eager_machine());
   const client::Plan plan(op, desc);
-  plan.run(client::buffers(input.data(), input.data()), GuardedBytes(plan.info().workspace_bytes).data(), &wide_executor());
+  plan.run(client::buffers(input.data(), input.data()),
+           GuardedBytes(plan.info().workspace_bytes).data(), &wide_executor());
   ASSERT_TRUE(matches_norm(type, input.values(), exact));
 }
 
@@ -51,10 +52,12 @@ TEST(Softmax, RandomShapes) {
 
 TEST(Softmax, Extremes) {
   EXPECT_EQ(result_of(SoftmaxCase{}, {3}, {1e30, 0, -INFINITY}), Values({1, 0, 0}));
-  const Values lines = {-INFINITY, -INFINITY, 1, INFINITY, NAN, 1, 5, 5}, exact = {NAN, NAN, NAN, NAN, NAN, NAN, 0.5, 0.5};
+  const Values lines = {-INFINITY, -INFINITY, 1, INFINITY, NAN, 1, 5, 5},
+               exact = {NAN, NAN, NAN, NAN, NAN, NAN, 0.5, 0.5};
   EXPECT_TRUE(near(result_of(SoftmaxCase{}, {4, 2}, lines), exact, 1e-7));
-  EXPECT_TRUE(near(result_of(SoftmaxCase{.axis = 0}, {2, 4}, transposed({{4, 2}, lines}, {1, 0}).values),
-                   transposed({{4, 2}, exact}, {1, 0}).values, 1e-7));
+  EXPECT_TRUE(
+      near(result_of(SoftmaxCase{.axis = 0}, {2, 4}, transposed({{4, 2}, lines}, {1, 0}).values),
+           transposed({{4, 2}, exact}, {1, 0}).values, 1e-7));
 }
 
 TEST(LayerNorm, RandomShapes) {
@@ -64,7 +67,10 @@ TEST(LayerNorm, RandomShapes) {
     const size_t axes = chance(0.5) ? 1 : pick(1, shape.size());
     const size_t count = product(Shape(shape.end() - static_cast<ptrdiff_t>(axes), shape.end()));
     SCOPED_TRACE(axes);
-    check(LayerNormCase{.axis_count = axes, .affine = ScaleAndBias::random(count), .rms = chance(0.3)}, type, norm_input(type, shape));
+    check(
+        LayerNormCase{
+            .axis_count = axes, .affine = ScaleAndBias::random(count), .rms = chance(0.3)},
+        type, norm_input(type, shape));
   }
 }
 
@@ -87,7 +93,8 @@ TEST(Norms, AnOffsetCostsNoAccuracy) {
   const Values x = {10000, 10000.5, 10001}, exact = {-std::sqrt(1.5), 0, std::sqrt(1.5)};
   EXPECT_TRUE(near(result_of(LayerNormCase{.epsilon = 0}, {3}, x), exact, 1e-6));
   EXPECT_TRUE(near(result_of(GroupNormCase{.epsilon = 0}, {1, 3, 1}, x), exact, 1e-6));
-  EXPECT_TRUE(near(result_of(GroupNormCase{.epsilon = 0, .channels_first = true}, {1, 1, 3}, x), exact, 1e-6));
+  EXPECT_TRUE(near(result_of(GroupNormCase{.epsilon = 0, .channels_first = true}, {1, 1, 3}, x),
+                   exact, 1e-6));
 }
 
 TEST(LargeNorms, VeryLongLines) {

@@ -272,8 +272,14 @@ TEST_F(Wild, Norms) {
     const size_t count = wild(flag ? shape[1] : shape.back());
     const auto* values = static_cast<const float*>(constant({count}));
     drive(tw_softmax_create, {sizeof(tw_softmax_desc), wild_int(0, 1), flag}, input);
-    drive(tw_layer_norm_create, {sizeof(tw_layer_norm_desc), wild(flag ? 2 : 1), flag ? nullptr : values, nullptr, count, wild_float(1), chance(0.5)}, input);
-    drive(tw_group_norm_create, {sizeof(tw_group_norm_desc), count, wild(chance(0.5) ? 1 : count), values, values, wild_float(1), flag}, input);
+    drive(tw_layer_norm_create,
+          {sizeof(tw_layer_norm_desc), wild(flag ? 2 : 1), flag ? nullptr : values, nullptr, count,
+           wild_float(1), chance(0.5)},
+          input);
+    drive(tw_group_norm_create,
+          {sizeof(tw_group_norm_desc), count, wild(chance(0.5) ? 1 : count), values, values,
+           wild_float(1), flag},
+          input);
   }
 }
 

@@ -8,17 +8,21 @@ namespace {
 // Which set, or which parameter, an element belongs to, given its place in row-major order.
 using Label = std::function<size_t(size_t)>;
 
-const float* data_or_null(const std::vector<float>& values) { return values.empty() ? nullptr : values.data(); }
+const float* data_or_null(const std::vector<float>& values) {
+  return values.empty() ? nullptr : values.data();
+}
 
 size_t elements_from(const Shape& shape, size_t axis) {
   return product(Shape(shape.begin() + static_cast<ptrdiff_t>(axis), shape.end()));
 }
 
-Array normalised(Array x, const Label& set, const Label& parameter, const ScaleAndBias& affine, double epsilon, bool rms) {
+Array normalised(Array x, const Label& set, const Label& parameter, const ScaleAndBias& affine,
+                 double epsilon, bool rms) {
   Values& v = x.values;
   Values counts(v.size()), sums(v.size()), squares(v.size());
   for (size_t i = 0; i < v.size(); ++i) ++counts[set(i)], sums[set(i)] += rms ? 0 : v[i];
-  for (size_t i = 0; i < v.size(); ++i) v[i] -= sums[set(i)] / counts[set(i)], squares[set(i)] += v[i] * v[i];
+  for (size_t i = 0; i < v.size(); ++i)
+    v[i] -= sums[set(i)] / counts[set(i)], squares[set(i)] += v[i] * v[i];
   for (size_t i = 0; i < v.size(); ++i) {
     v[i] /= std::sqrt(squares[set(i)] / counts[set(i)] + epsilon);
     if (!affine.scale.empty()) v[i] *= affine.scale[parameter(i)];
@@ -47,30 +51,42 @@ Array SoftmaxCase::exact(const Array& x) const {
   Values maxima(v.size(), -INFINITY), sums(v.size());
   for (size_t i = 0; i < v.size(); ++i) maxima[line(i)] = std::max(maxima[line(i)], v[i]);
   for (size_t i = 0; i < v.size(); ++i) v[i] -= maxima[line(i)], sums[line(i)] += std::exp(v[i]);
-  for (size_t i = 0; i < v.size(); ++i) v[i] = log ? v[i] - std::log(sums[line(i)]) : std::exp(v[i]) / sums[line(i)];
+  for (size_t i = 0; i < v.size(); ++i)
+    v[i] = log ? v[i] - std::log(sums[line(i)]) : std::exp(v[i]) / sums[line(i)];
   return y;
 }
 
 client::Operator LayerNormCase::create() const {
-  const tw_layer_norm_desc desc = {sizeof desc, axis_count, data_or_null(affine.scale), data_or_null(affine.bias),
-                                   std::max(affine.scale.size(), affine.bias.size()), epsilon, rms};
+  const tw_layer_norm_desc desc = {sizeof desc,
+                                   axis_count,
+                                   data_or_null(affine.scale),
+                                   data_or_null(affine.bias),
+                                   std::max(affine.scale.size(), affine.bias.size()),
+                                   epsilon,
+                                   rms};
   return client::create(tw_layer_norm_create, &desc);
 }
 
 Array LayerNormCase::exact(const Array& x) const {
   const size_t length = elements_from(x.shape, x.rank() - axis_count);
-  return normalised(x, [&](size_t i) { return i / length; }, [&](size_t i) { return i % length; }, affine, epsilon, rms);
+  return normalised(
+      x, [&](size_t i) { return i / length; }, [&](size_t i) { return i % length; }, affine,
+      epsilon, rms);
 }
 
 client::Operator GroupNormCase::create() const {
-  const tw_group_norm_desc desc = {sizeof desc, channels, groups, data_or_null(affine.scale), data_or_null(affine.bias), epsilon, channels_first};
+  const tw_group_norm_desc desc = {
+      sizeof desc, channels,      groups, data_or_null(affine.scale), data_or_null(affine.bias),
+      epsilon,     channels_first};
   return client::create(tw_group_norm_create, &desc);
 }
 
 Array GroupNormCase::exact(const Array& x) const {
   const size_t image = elements_from(x.shape, 1), inner = channels_first ? image / channels : 1;
   const auto channel = [&](size_t i) { return i / inner % channels; };
-  const auto group = [&](size_t i) { return i / image * groups + channel(i) / (channels / groups); };
+  const auto group = [&](size_t i) {
+    return i / image * groups + channel(i) / (channels / groups);
+  };
   return normalised(x, group, channel, affine, epsilon, false);
 }
 

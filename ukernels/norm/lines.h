@@ -45,14 +45,15 @@ TW_INLINE F32 within(F32 v, const LineEnd& end, F32 outside = F32{}) {
 // Calls visit(index, span) for each vector of a line.
 TW_INLINE void for_each_vector(size_t length, const LineEnd& end, auto visit) {
   size_t i = 0;
-  for (; i + kLanes <= length; i += kLanes) visit(i, Whole{});
+  for (const size_t whole = length / kLanes * kLanes; i < whole; i += kLanes) visit(i, Whole{});
   if (i < length) visit(i, end);
 }
 
 // Has add(state, index, span) take in each vector from `i` up to `stop`. Several states run side by
 // side, and join(a, b) makes one of them.
 template <class State>
-TW_INLINE State gather(size_t i, size_t stop, const LineEnd& end, State start, auto add, auto join) {
+TW_INLINE State gather(size_t i, size_t stop, const LineEnd& end, State start, auto add,
+                       auto join) {
   State a = start;
   if (i + kWays * kLanes <= stop) {
     State b = start, c = start, d = start;
@@ -74,11 +75,19 @@ struct LongSum {
 TW_INLINE void add_to(LongSum& sum, F32 v) { sum.total += __builtin_convertvector(v, F64); }
 TW_INLINE F32 rounded(const LongSum& sum) { return __builtin_convertvector(sum.total, F32); }
 
+// Adds `part` to the total, or starts the total with it, and returns the total so far. Short
+// lines thus pay nothing to clear it.
+TW_INLINE F32 carry(LongSum& sum, F32 part, bool first) {
+  if (first) sum.total = F64{};
+  add_to(sum, part);
+  return rounded(sum);
+}
+
 // Adds up part(start, count) over the parts of a line. A result is one vector, or a struct of them.
 TW_INLINE auto long_sum(size_t length, auto part) {
   using State = decltype(part(0, 0));
   constexpr size_t kVectors = sizeof(State) / (kLanes * sizeof(float));
-  LongSum totals[kVectors] = {};
+  LongSum totals[kVectors];
   for (size_t start = 0;; start += kLongLine) {
     const State state = part(start, smaller(kLongLine, length - start));
     if (length <= kLongLine) [[likely]] {
@@ -86,10 +95,7 @@ TW_INLINE auto long_sum(size_t length, auto part) {
     }
     F32 vectors[kVectors];
     store_as(vectors, state);
-    for (size_t i = 0; i < kVectors; ++i) {
-      add_to(totals[i], vectors[i]);
-      vectors[i] = rounded(totals[i]);
-    }
+    for (size_t i = 0; i < kVectors; ++i) vectors[i] = carry(totals[i], vectors[i], start == 0);
     if (start + kLongLine >= length) return load_as<State>(vectors);
   }
 }

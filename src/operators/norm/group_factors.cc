@@ -12,8 +12,12 @@ namespace {
 
 class GroupFactorsPlan final : public Plan {
  public:
-  GroupFactorsPlan(const Tensors& layouts, std::shared_ptr<const GroupParameters> parameters, const RowSegments& segments)
-      : Plan(layouts), kernel_(*find_kernel<MergeMomentsKernel>()), parameters_(std::move(parameters)), segments_(segments) {
+  GroupFactorsPlan(const Tensors& layouts, std::shared_ptr<const GroupParameters> parameters,
+                   const RowSegments& segments)
+      : Plan(layouts),
+        kernel_(*find_kernel<MergeMomentsKernel>()),
+        parameters_(std::move(parameters)),
+        segments_(segments) {
     constexpr double kVectorSlots = 20, kChannelSlots = 20;
     const size_t images = tensors.input().dims[0], channels = parameters_->channels;
     computes_boxes = false;
@@ -21,7 +25,8 @@ class GroupFactorsPlan final : public Plan {
     grain = {.channels = round_up(kMaxLanes, parameters_->group_size())};
     sums_ = reserve<double>(scratch_bytes, channels + kMaxLanes);
     squares_ = reserve<double>(scratch_bytes, channels + kMaxLanes);
-    cost.slots = 1.0 * images * channels * (kVectorSlots * tensors.input().dims[1] / kernel_.lanes + kChannelSlots);
+    cost.slots = 1.0 * images * channels *
+                 (kVectorSlots * tensors.input().dims[1] / kernel_.lanes + kChannelSlots);
     facts.kernel = kernel_.name;
   }
 
@@ -31,14 +36,22 @@ class GroupFactorsPlan final : public Plan {
     const size_t first = region.channels.begin, count = region.channels.size();
     double *const sums = sums_.in(scratch), *const squares = squares_.in(scratch);
     for (size_t image = region.images.begin; image < region.images.end; ++image) {
-      const float* moments = advance(static_cast<const float*>(buffers.inputs[kInput]) + first, image * input.strides[0]);
+      const float* moments = advance(static_cast<const float*>(buffers.inputs[kInput]) + first,
+                                     image * input.strides[0]);
       const float* origins = advance(moments, kRoughMean * input.strides[2]);
-      std::fill_n(sums, round_up(count, kMaxLanes), 0), std::fill_n(squares, round_up(count, kMaxLanes), 0);
+      std::fill_n(sums, round_up(count, kMaxLanes), 0),
+          std::fill_n(squares, round_up(count, kMaxLanes), 0);
       for (size_t segment = 0; segment < input.dims[1]; ++segment) {
-        kernel_.run({.moments = advance(moments, segment * input.strides[1]), .origins = origins, .moment_stride = input.strides[2],
-                     .lines = count, .length = segments_[segment].size(), .sums = sums, .squares = squares});
+        kernel_.run({.moments = advance(moments, segment * input.strides[1]),
+                     .origins = origins,
+                     .moment_stride = input.strides[2],
+                     .lines = count,
+                     .length = segments_[segment].size(),
+                     .sums = sums,
+                     .squares = squares});
       }
-      float* factors = advance(static_cast<float*>(buffers.outputs[kOutput]), image * output.strides[1]);
+      float* factors =
+          advance(static_cast<float*>(buffers.outputs[kOutput]), image * output.strides[1]);
       for (size_t i = 0, size = parameters_->group_size(); i < count; i += size)
         write_group({first + i, first + i + size}, origins + i, sums + i, squares + i, factors);
     }
@@ -46,8 +59,10 @@ class GroupFactorsPlan final : public Plan {
 
  private:
   // The three arrays start at the group's first channel, and the factors at the image's.
-  void write_group(Range channels, const float* origins, const double* sums, const double* squares, float* factors) const {
-    const double pixels = 1.0 * segments_.rows * segments_.columns, share = 1 / (pixels * channels.size());
+  void write_group(Range channels, const float* origins, const double* sums, const double* squares,
+                   float* factors) const {
+    const double pixels = 1.0 * segments_.rows * segments_.columns,
+                 share = 1 / (pixels * channels.size());
     double sum = 0, square = 0;
     for (size_t i = 0; i < channels.size(); ++i) {
       const double distance = double{origins[i]} - origins[0];
@@ -64,7 +79,8 @@ class GroupFactorsPlan final : public Plan {
       const double scale = parameters_->affine.scale_at(c) * reciprocal;
       advance(factors, kMeanFactor * stride)[c] = mean;
       advance(factors, kScaleFactor * stride)[c] = static_cast<float>(scale);
-      advance(factors, kBiasFactor * stride)[c] = static_cast<float>(parameters_->affine.bias_at(c) - lost * scale);
+      advance(factors, kBiasFactor * stride)[c] =
+          static_cast<float>(parameters_->affine.bias_at(c) - lost * scale);
     }
   }
 
@@ -79,7 +95,8 @@ class GroupFactorsPlan final : public Plan {
 Expression apply_factors() {
   const auto factor = [](size_t which) { return Term::input(1 + which); };
   return {{.function = TW_SUBTRACT, .terms = {Term::input(0), factor(kMeanFactor)}},
-          {.function = TW_MULTIPLY_ADD, .terms = {Term::result(0), factor(kScaleFactor), factor(kBiasFactor)}}};
+          {.function = TW_MULTIPLY_ADD,
+           .terms = {Term::result(0), factor(kScaleFactor), factor(kBiasFactor)}}};
 }
 
 std::vector<tw_layout> GroupFactors::infer(std::span<const tw_layout> inputs) const {

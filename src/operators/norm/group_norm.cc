@@ -16,12 +16,21 @@ namespace {
 // The same elements as [N, 1, pixels, channels] or [N, channels, 1, pixels], if strides allow that.
 std::optional<tw_layout> in_one_row(const tw_layout& layout, size_t channel_axis) {
   const bool last = channel_axis + 1 == layout.rank;
-  const std::optional<Dimension> row = last ? flatten(layout, 1, channel_axis) : flatten(layout, 2, layout.rank);
-  if (!row || (!last && row->length > 1 && row->stride != element_bytes(layout.type))) return std::nullopt;
+  const std::optional<Dimension> row =
+      last ? flatten(layout, 1, channel_axis) : flatten(layout, 2, layout.rank);
+  if (!row || (!last && row->length > 1 && row->stride != element_bytes(layout.type)))
+    return std::nullopt;
   const size_t images = layout.dims[0], channels = layout.dims[channel_axis];
   const size_t image_stride = layout.strides[0], channel_stride = layout.strides[channel_axis];
-  if (last) return tw_layout{layout.type, 4, {images, 1, row->length, channels}, {image_stride, image_stride, row->stride, channel_stride}};
-  return tw_layout{layout.type, 4, {images, channels, 1, row->length}, {image_stride, channel_stride, channel_stride, row->stride}};
+  if (last)
+    return tw_layout{layout.type,
+                     4,
+                     {images, 1, row->length, channels},
+                     {image_stride, image_stride, row->stride, channel_stride}};
+  return tw_layout{layout.type,
+                   4,
+                   {images, channels, 1, row->length},
+                   {image_stride, channel_stride, channel_stride, row->stride}};
 }
 
 // The layout that RowMoments takes. With channels last it is the input's own, so that the plan can
@@ -46,7 +55,8 @@ tw_layout factor_layout(const tw_layout& factors, size_t rank, size_t channel_ax
 class GroupNormPlan final : public Plan {
  public:
   GroupNormPlan(const Tensors& layouts, const GroupNorm& norm)
-      : Plan(layouts), planar_(norm.channel_axis(tensors.input().rank) + 1 != tensors.input().rank) {
+      : Plan(layouts),
+        planar_(norm.channel_axis(tensors.input().rank) + 1 != tensors.input().rank) {
     const GroupNormPieces pieces(norm, tensors.input());
     moments_plan_ = pieces.row_moments->plan({{pieces.pixels}, {pieces.moments}}, {});
     factors_plan_ = pieces.group_factors->plan({{pieces.moments}, {pieces.factors}}, {});
@@ -61,20 +71,25 @@ class GroupNormPlan final : public Plan {
 
     computes_boxes = false;
     extents = factors_plan_->extents;
-    const size_t group = norm.parameters()->group_size(), element = element_bytes(tensors.input().type);
+    const size_t group = norm.parameters()->group_size(),
+                 element = element_bytes(tensors.input().type);
     // Two threads should not write one cache line.
     grain = {.channels = planar_ ? group : std::lcm(group, kCacheLine / element)};
-    const size_t plane_bytes = element_count(tensors.input()) / extents.images / extents.channels * element;
-    block_channels_ = planar_ ? std::max<size_t>(machine().l2_bytes / 4 / plane_bytes, 1) : extents.channels;
+    const size_t plane_bytes =
+        element_count(tensors.input()) / extents.images / extents.channels * element;
+    block_channels_ =
+        planar_ ? std::max<size_t>(machine().l2_bytes / 4 / plane_bytes, 1) : extents.channels;
     if (!planar_) cost.input_slots = apply_plan_->cost.input_slots;
   }
 
   void compute(const Buffers& buffers, const Region& region, std::byte* scratch) const override {
     const void* const x = buffers.inputs[kInput];
-    float *const moments = moments_.in(buffers.shared), *const factors = factors_.in(buffers.shared);
+    float *const moments = moments_.in(buffers.shared), *const factors =
+                                                            factors_.in(buffers.shared);
     const Buffers measure = {{x}, {moments}, nullptr}, merge = {{moments}, {factors}, nullptr};
     Buffers apply = {{x}, {buffers.outputs[kOutput]}, nullptr};
-    for (size_t i = 0; i < kFactorCount; ++i) apply.inputs[1 + i] = advance(factors, i * factors_plan_->tensors.output().strides[0]);
+    for (size_t i = 0; i < kFactorCount; ++i)
+      apply.inputs[1 + i] = advance(factors, i * factors_plan_->tensors.output().strides[0]);
 
     const auto blocks = GrainSplit::at_most(region.channels, grain.channels, block_channels_);
     for (size_t image = region.images.begin; image < region.images.end; ++image) {
@@ -82,7 +97,9 @@ class GroupNormPlan final : public Plan {
         const Range channels = blocks[block];
         moments_plan_->compute(measure, part_of(*moments_plan_, image, channels), scratch);
         factors_plan_->compute(merge, part_of(*factors_plan_, image, channels), scratch);
-        apply_plan_->compute(apply, planar_ ? planes_of(image, channels) : part_of(*apply_plan_, image, channels), scratch);
+        apply_plan_->compute(
+            apply, planar_ ? planes_of(image, channels) : part_of(*apply_plan_, image, channels),
+            scratch);
       }
     }
   }
@@ -91,7 +108,8 @@ class GroupNormPlan final : public Plan {
   // Its tensors have at least four axes.
   std::unique_ptr<Plan> plan_apply(size_t channel_axis, const tw_layout& factors) const {
     tw_layout x = tensors.input(), y = tensors.output();
-    const std::optional<tw_layout> flat_x = in_one_row(x, channel_axis), flat_y = in_one_row(y, channel_axis);
+    const std::optional<tw_layout> flat_x = in_one_row(x, channel_axis),
+                                   flat_y = in_one_row(y, channel_axis);
     if (flat_x && flat_y) x = *flat_x, y = *flat_y;
     const tw_layout factor = factor_layout(factors, x.rank, planar_ ? 1 : x.rank - 1);
     return plan_expression({{x, factor, factor, factor}, {y}}, apply_factors());
@@ -114,7 +132,8 @@ class GroupNormPlan final : public Plan {
     if (apply_plan_->tensors.output().rank == 4) {
       part.images = {image, image + 1}, part.rows = channels;
     } else {
-      const size_t share = part.images.size() / extents.images / extents.channels, first = image * extents.channels;
+      const size_t share = part.images.size() / extents.images / extents.channels,
+                   first = image * extents.channels;
       part.images = {(first + channels.begin) * share, (first + channels.end) * share};
     }
     return part;
@@ -140,7 +159,9 @@ GroupNorm::GroupNorm(std::shared_ptr<const GroupParameters> parameters, bool cha
     : parameters_(std::move(parameters)), channels_first_(channels_first) {}
 
 void GroupNorm::check_shape(const tw_layout& input) const {
-  if (input.rank < 2) invalid("input has shape %s: it must have axes for images and channels", shape_text(input).c_str());
+  if (input.rank < 2)
+    invalid("input has shape %s: it must have axes for images and channels",
+            shape_text(input).c_str());
   if (input.dims[channel_axis(input.rank)] != parameters_->channels) {
     invalid("input has shape %s: its %s axis must have %zu channels", shape_text(input).c_str(),
             channels_first_ ? "second" : "last", parameters_->channels);
@@ -160,7 +181,8 @@ std::shared_ptr<Operator> create(const tw_group_norm_desc& desc) {
                                 .groups = desc.groups,
                                 .affine = Affine(desc.scale, desc.bias, desc.channels, "channels"),
                                 .epsilon = checked_epsilon(desc.epsilon)};
-  return std::make_shared<GroupNorm>(std::make_shared<GroupParameters>(std::move(parameters)), desc.channels_first);
+  return std::make_shared<GroupNorm>(std::make_shared<GroupParameters>(std::move(parameters)),
+                                     desc.channels_first);
 }
 
 }  // namespace tw

@@ -1,6 +1,6 @@
 // A line is the elements of the last axes, and the kernel takes runs of whole lines. A line of
-// several axes may have gaps in it. Such a line is gathered in scratch memory, normalised there, and
-// scattered to the output.
+// several axes may have gaps in it. Such a line is gathered in scratch memory, normalised there,
+// and scattered to the output.
 #include "src/operators/norm/layer_norm.h"
 
 #include <cstring>
@@ -29,7 +29,8 @@ class LayerNormPlan final : public Plan {
     piece_bytes_ = pieces_.take_dense_run(element).length * element;
     if (pieces_.items() != 1) gathered_ = reserve<std::byte>(scratch_bytes, length * element);
     if (first_axis + 1 != tensors.input().rank) use_items(lines_.items());
-    cost.slots = pass_slots(tensors.input(), 2, 1.0 * lines_.items() * divide_up(length, kernel_.lanes), kVectorSlots);
+    cost.slots = pass_slots(tensors.input(), 2,
+                            1.0 * lines_.items() * divide_up(length, kernel_.lanes), kVectorSlots);
     facts.kernel = kernel_.name;
   }
 
@@ -58,9 +59,11 @@ class LayerNormPlan final : public Plan {
           copy(advance(x, src + i * run.src), piece, advance(y, dst + i * run.dst));
       });
     };
-    for_each_piece([&](const void* from, void* piece, void*) { std::memcpy(piece, from, piece_bytes_); });
+    for_each_piece(
+        [&](const void* from, void* piece, void*) { std::memcpy(piece, from, piece_bytes_); });
     normalise(line, line, {});
-    for_each_piece([&](const void*, void* piece, void* to) { std::memcpy(to, piece, piece_bytes_); });
+    for_each_piece(
+        [&](const void*, void* piece, void* to) { std::memcpy(to, piece, piece_bytes_); });
   }
 
   const LayerNormKernel& kernel_;
@@ -73,18 +76,24 @@ class LayerNormPlan final : public Plan {
 }  // namespace
 
 LayerNorm::LayerNorm(size_t axis_count, Affine affine, float epsilon, bool rms)
-    : axis_count_(axis_count), affine_(std::move(affine)), epsilon_(checked_epsilon(epsilon)), rms_(rms) {
+    : axis_count_(axis_count),
+      affine_(std::move(affine)),
+      epsilon_(checked_epsilon(epsilon)),
+      rms_(rms) {
   if (axis_count < 1 || axis_count > TW_MAX_RANK)
     invalid("axis_count is %zu: it must be 1 to %d", axis_count, TW_MAX_RANK);
 }
 
 void LayerNorm::check_shape(const tw_layout& input) const {
   if (input.rank < axis_count_)
-    invalid("input has shape %s: it must have at least axis_count axes, %zu", shape_text(input).c_str(), axis_count_);
+    invalid("input has shape %s: it must have at least axis_count axes, %zu",
+            shape_text(input).c_str(), axis_count_);
   const size_t count = element_count(shape_only(input.type, dims_of(input).last(axis_count_)));
   if (!affine_.empty() && count != affine_.count) {
-    invalid("input has shape %s: the axes to normalise hold %zu elements, but the scale and the bias have %zu",
-            shape_text(input).c_str(), count, affine_.count);
+    invalid(
+        "input has shape %s: the axes to normalise hold %zu elements, but the scale and the bias "
+        "have %zu",
+        shape_text(input).c_str(), count, affine_.count);
   }
 }
 
@@ -107,7 +116,8 @@ std::unique_ptr<Plan> LayerNorm::plan(const Tensors& tensors, const PlanOptions&
 }
 
 std::shared_ptr<Operator> create(const tw_layer_norm_desc& desc) {
-  return std::make_shared<LayerNorm>(desc.axis_count, Affine(desc.scale, desc.bias, desc.count, "count"), desc.epsilon, desc.rms);
+  return std::make_shared<LayerNorm>(
+      desc.axis_count, Affine(desc.scale, desc.bias, desc.count, "count"), desc.epsilon, desc.rms);
 }
 
 }  // namespace tw

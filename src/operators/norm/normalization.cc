@@ -27,8 +27,7 @@ Affine::Affine(const float* scales, const float* biases, size_t length, const ch
 bool is_epsilon(float epsilon) { return epsilon >= 0 && std::isfinite(epsilon); }
 
 float checked_epsilon(float epsilon) {
-  if (!is_epsilon(epsilon))
-    invalid("epsilon is %g: it must be finite, and not negative", epsilon);
+  if (!is_epsilon(epsilon)) invalid("epsilon is %g: it must be finite, and not negative", epsilon);
   return epsilon;
 }
 

@@ -15,7 +15,8 @@ namespace {
 constexpr double kVectorSlots = 14;
 
 Loop loop_on(const Tensors& tensors, size_t axis) {
-  return {tensors.input().dims[axis], tensors.input().strides[axis], tensors.output().strides[axis]};
+  return {tensors.input().dims[axis], tensors.input().strides[axis],
+          tensors.output().strides[axis]};
 }
 
 class SoftmaxPlan final : public Plan {
@@ -34,8 +35,9 @@ class SoftmaxPlan final : public Plan {
       use_items(walk_.items());
       extents.channels = adjacent_.length, grain.channels = kCacheLine;
     }
-    const double vectors = along_ ? 1.0 * divide_up(elements_.length, kernel.lanes)
-                                  : 1.0 * elements_.length * divide_up(adjacent_.length, kernel.lanes);
+    const double vectors = along_
+                               ? 1.0 * divide_up(elements_.length, kernel.lanes)
+                               : 1.0 * elements_.length * divide_up(adjacent_.length, kernel.lanes);
     cost.slots = pass_slots(tensors.input(), 2, vectors * walk_.items(), kVectorSlots);
     facts.kernel = kernel.name;
   }
@@ -77,7 +79,8 @@ class Softmax final : public Normalization {
     const SoftmaxKernel* kernel = find_kernel<SoftmaxKernel>([&](const SoftmaxKernel& each) {
       return each.type == type_of(tensors.input().type) && each.log == log_;
     });
-    return std::make_unique<SoftmaxPlan>(tensors, checked_axis(axis_, tensors.input().rank), *kernel);
+    return std::make_unique<SoftmaxPlan>(tensors, checked_axis(axis_, tensors.input().rank),
+                                         *kernel);
   }
 
  private:

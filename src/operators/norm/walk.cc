@@ -3,7 +3,8 @@
 namespace tw {
 
 Walk::Walk(const tw_layout& src, const tw_layout& dst, Range axes) {
-  for (size_t i = axes.end; i-- > axes.begin;) add_outer({src.dims[i], src.strides[i], dst.strides[i]});
+  for (size_t i = axes.end; i-- > axes.begin;)
+    add_outer({src.dims[i], src.strides[i], dst.strides[i]});
 }
 
 void Walk::add_outer(Loop axis) {

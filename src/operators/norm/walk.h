@@ -30,7 +30,8 @@ class Walk {
     for (size_t item = items.begin; item < items.end;) {
       size_t src = 0, dst = 0, rest = item;
       for (const Loop& loop : loops_)
-        src += rest % loop.length * loop.src, dst += rest % loop.length * loop.dst, rest /= loop.length;
+        src += rest % loop.length * loop.src, dst += rest % loop.length * loop.dst,
+            rest /= loop.length;
       const size_t length = std::min(inner.length - item % inner.length, items.end - item);
       visit(src, dst, Loop{length, inner.src, inner.dst});
       item += length;
@@ -45,11 +46,13 @@ class Walk {
     };
     // Whole rows continue one another, and so do whole images.
     const size_t rows = region.columns.size() == extents.columns ? region.rows.size() : 1;
-    const size_t images = rows * region.columns.size() == extents.rows * extents.columns ? region.images.size() : 1;
+    const size_t images =
+        rows * region.columns.size() == extents.rows * extents.columns ? region.images.size() : 1;
     for (size_t image = region.images.begin; image < region.images.end; image += images) {
       for (size_t row = region.rows.begin; row < region.rows.end; row += rows) {
         for_each_run({pixel(image, row, region.columns.begin),
-                      pixel(image + images - 1, row + rows - 1, region.columns.end)}, visit);
+                      pixel(image + images - 1, row + rows - 1, region.columns.end)},
+                     visit);
       }
     }
   }
