@@ -49,13 +49,15 @@ TW_INLINE void for_each_vector(size_t length, const LineEnd& end, auto visit) {
   if (i < length) visit(i, end);
 }
 
-// Has add(state, index, span) take in each vector from `i` up to `stop`. Several states run side by
-// side, and join(a, b) makes one of them.
-template <class State>
+// Has add(state, index, span) take in each vector of a line of T, from `i` up to `stop`. Several
+// states run side by side, and join(a, b) makes one of them. That gains nothing where each load of
+// f16 is a slow conversion.
+template <class T, class State>
 TW_INLINE State gather(size_t i, size_t stop, const LineEnd& end, State start, auto add,
                        auto join) {
   State a = start;
-  if (i + kWays * kLanes <= stop) {
+  constexpr bool kLoadsFast = std::is_same_v<T, float> || kHasFma;
+  if (kLoadsFast && i + kWays * kLanes <= stop) {
     State b = start, c = start, d = start;
     for (; i + kWays * kLanes <= stop; i += kWays * kLanes) {
       add(a, i, Whole{}), add(b, i + kLanes, Whole{});
@@ -108,11 +110,11 @@ TW_INLINE Sums operator+(Sums a, Sums b) { return {a.plain + b.plain, a.squares 
 TW_INLINE void add_term(Sums& sums, F32 v) { sums = {sums.plain + v, fma(v, v, sums.squares)}; }
 
 // Each lane's share of the sums that add(sums, index, span) makes along a line.
-template <class State>
+template <class T, class State>
 TW_INLINE State sum_along(size_t length, const LineEnd& end, auto add) {
   return long_sum(length, [&](size_t start, size_t count) TW_LAMBDA {
-    return gather(start, start + count, end, State{}, add,
-                  [](State a, State b) TW_LAMBDA { return a + b; });
+    return gather<T>(start, start + count, end, State{}, add,
+                     [](State a, State b) TW_LAMBDA { return a + b; });
   });
 }
 
