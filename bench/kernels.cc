@@ -265,13 +265,15 @@ void measure(benchmark::State& state, const LayerNormKernel& kernel) {
 
 void measure(benchmark::State& state, const MomentsKernel& kernel) {
   const size_t element = size_of(kernel.type), columns = 56;
-  const MomentsArgs args = {array(0), kChannels, element, columns, kChannels * element, array(1), kPixel};
+  const MomentsArgs args = {array(0), kChannels, element, columns, kChannels * element,
+                            array(1), kPixel};
   time(state, 0, columns * args.element_stride, [&] { kernel.across(args); });
 }
 
 void measure(benchmark::State& state, const MergeMomentsKernel& kernel) {
   std::vector<double> sums(kChannels), squares(kChannels);
-  const MergeMomentsArgs args = {array(0), array(1), kPixel, kChannels, 56, sums.data(), squares.data()};
+  const MergeMomentsArgs args = {array(0), array(1),    kPixel,        kChannels,
+                                 56,       sums.data(), squares.data()};
   time(state, 0, kMomentCount * kPixel, [&] { kernel.run(args); });
 }
 
