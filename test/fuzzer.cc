@@ -36,7 +36,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       "Elementwise.RandomShapes", "Wild.Elementwise", "Wild.Graphs", "RandomGraphs.SmallImages",
       "RandomGraphs.LargerImages", "Pool.FewChannels", "Resize.RandomNearest",
       "Resize.RandomBilinear", "Pad.Random", "Wild.Resize", "Wild.Pad", "Paired.RandomShapes",
-      "Paired.RowsOfEveryKind", "Wild.TransposedConvolution", "ConvTranspose.Random"};
+      "Paired.RowsOfEveryKind", "Wild.TransposedConvolution", "ConvTranspose.Random",
+      "Wild.Norms", "Softmax.RandomShapes", "LayerNorm.RandomShapes", "GroupNorm.RandomShapes",
+      "NormGraph.RandomLayouts"};
   // clang-format on
   if (size == 0) return 0;
   GTEST_FLAG_SET(filter, kTests[data[0] % std::size(kTests)]);

@@ -41,6 +41,7 @@ NB_MODULE(_core, module) {
   bind_layouts(module);
   bind_resizing(module);
   bind_elementwise(module);
+  bind_norms(module);
   bind_graph(module);
   bind_bursts(module);
 }

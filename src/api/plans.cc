@@ -13,8 +13,9 @@ namespace {
 Tensors resolve_tensors(const Operator& op, const tw_plan_desc& desc) {
   Tensors tensors = {.inputs = {resolve(desc.input, "input"), {}, {}}, .outputs = {}};
   if ((desc.right.type != TW_TYPE_NONE) != (op.arity() > kRight)) {
-    invalid(op.arity() > kRight ? "right has no type: this operator takes a second input, and needs its layout"
-                                : "right is set, but this operator takes none");
+    invalid(op.arity() > kRight
+                ? "right has no type: this operator takes a second input, and needs its layout"
+                : "right is set, but this operator takes none");
   }
   if (op.arity() > kRight) tensors.inputs[kRight] = resolve(desc.right, "right");
   if (op.arity() > kResidual) tensors.inputs[kResidual] = resolve(desc.residual, "residual");
@@ -25,10 +26,12 @@ Tensors resolve_tensors(const Operator& op, const tw_plan_desc& desc) {
     for (size_t axis = 0; axis < inferred.rank; ++axis) {
       if (given.strides[axis] == 0) given.strides[axis] = inferred.strides[axis];
     }
-    inferred = resolve(given, i == kOutput ? "output" : "indices", inferred.type, dims_of(inferred));
+    inferred =
+        resolve(given, i == kOutput ? "output" : "indices", inferred.type, dims_of(inferred));
   }
   if (op.takes_residual())
-    tensors.inputs[kResidual] = resolve(desc.residual, "residual", tensors.output().type, dims_of(tensors.output()));
+    tensors.inputs[kResidual] =
+        resolve(desc.residual, "residual", tensors.output().type, dims_of(tensors.output()));
   return tensors;
 }
 
@@ -48,7 +51,8 @@ class OperatorPlan {
                                  .warm_weights = desc.warm_weights,
                                  .max_weight_bytes = desc.max_weight_bytes};
     using enum Address::Base;
-    schedule_.add("", op_->stages(tensors_, options), {{input, kInput}, {input, kRight}, {input, kResidual}},
+    schedule_.add("", op_->stages(tensors_, options),
+                  {{input, kInput}, {input, kRight}, {input, kResidual}},
                   {{output, kOutput}, {output, kIndices}});
     const PlanFacts& facts = schedule_.steps()[0].plan->facts;
     info_.workspace_bytes = schedule_.workspace_bytes();
@@ -59,7 +63,8 @@ class OperatorPlan {
 
   const tw_plan_info& info() const { return info_; }
 
-  void run(const tw_buffers& buffers, void* workspace, size_t workspace_bytes, const tw_executor* executor) const {
+  void run(const tw_buffers& buffers, void* workspace, size_t workspace_bytes,
+           const tw_executor* executor) const {
     check(buffers, {workspace, workspace_bytes, info_.workspace_bytes});
     const void* inputs[] = {buffers.input, buffers.right, buffers.residual};
     void* outputs[] = {buffers.output, buffers.indices};
@@ -73,9 +78,11 @@ class OperatorPlan {
       input.check_apart(data, output_, buffers.output, may_be_output);
     };
     output_.check(buffers.output, workspace);
-    check_input(input_, buffers.input, elementwise_);
-    if (buffers.right != nullptr || right_.is_taken()) check_input(right_, buffers.right, elementwise_);
-    if (buffers.residual != nullptr || (elementwise_ && residual_.is_taken())) check_input(residual_, buffers.residual, true);
+    check_input(input_, buffers.input, op_->works_in_place());
+    if (buffers.right != nullptr || right_.is_taken())
+      check_input(right_, buffers.right, elementwise_);
+    if (buffers.residual != nullptr || (elementwise_ && residual_.is_taken()))
+      check_input(residual_, buffers.residual, true);
     if (buffers.indices != nullptr || indices_.is_taken()) {
       indices_.check(buffers.indices, workspace);
       input_.check_apart(buffers.input, indices_, buffers.indices);
@@ -87,11 +94,21 @@ class OperatorPlan {
   bool elementwise_;
   Tensors tensors_;
   Schedule schedule_;
-  BufferCheck input_{"buffers.input", tensors_.input()}, right_{"buffers.right", tensors_.inputs[kRight]},
-      residual_{"buffers.residual", tensors_.inputs[kResidual]}, output_{"buffers.output", tensors_.output()},
-      indices_{"buffers.indices", tensors_.outputs.size() > kIndices ? tensors_.outputs[kIndices] : tw_layout{}};
-  tw_plan_info info_ = {.size = 0, .output = {}, .indices = {}, .workspace_bytes = 0, .threads = 1,
-                        .algorithm = "direct", .kernel = "", .weight_bytes = 0, .multiply_adds = 0};
+  BufferCheck input_{"buffers.input", tensors_.input()},
+      right_{"buffers.right", tensors_.inputs[kRight]},
+      residual_{"buffers.residual", tensors_.inputs[kResidual]},
+      output_{"buffers.output", tensors_.output()},
+      indices_{"buffers.indices",
+               tensors_.outputs.size() > kIndices ? tensors_.outputs[kIndices] : tw_layout{}};
+  tw_plan_info info_ = {.size = 0,
+                        .output = {},
+                        .indices = {},
+                        .workspace_bytes = 0,
+                        .threads = 1,
+                        .algorithm = "direct",
+                        .kernel = "",
+                        .weight_bytes = 0,
+                        .multiply_adds = 0};
 };
 
 namespace {
@@ -104,9 +121,11 @@ std::shared_ptr<const OperatorPlan> make_plan(const tw_operator& op, const tw_pl
 std::shared_ptr<const OperatorPlan> find_plan(const tw_operator& op, const tw_plan_desc& desc) {
   // No algorithm has a name as long as this.
   constexpr size_t kNameWords = 64 / sizeof(size_t);
-  size_t key[3 + 5 * kMaxLayoutWords + kNameWords] = {desc.max_threads, desc.warm_weights, desc.max_weight_bytes};
+  size_t key[3 + 5 * kMaxLayoutWords + kNameWords] = {desc.max_threads, desc.warm_weights,
+                                                      desc.max_weight_bytes};
   size_t* end = key + 3;
-  for (const tw_layout* layout : {&desc.input, &desc.right, &desc.residual, &desc.output, &desc.indices})
+  for (const tw_layout* layout :
+       {&desc.input, &desc.right, &desc.residual, &desc.output, &desc.indices})
     end = write_key(*layout, end);
   if (desc.algorithm != nullptr) {
     const size_t length = strnlen(desc.algorithm, kNameWords * sizeof(size_t));
@@ -125,7 +144,8 @@ struct tw_plan {
 
 namespace {
 
-tw_status give_plan(decltype(tw::make_plan) get, const tw_operator* op, const tw_plan_desc* desc, tw_plan** plan) {
+tw_status give_plan(decltype(tw::make_plan) get, const tw_operator* op, const tw_plan_desc* desc,
+                    tw_plan** plan) {
   return tw::to_status([&] {
     tw::non_null(op, "op");
     tw::non_null(plan, "plan");
@@ -144,7 +164,8 @@ tw_status tw_plan_find(const tw_operator* op, const tw_plan_desc* desc, tw_plan*
 }
 
 tw_status tw_plan_get_info(const tw_plan* plan, tw_plan_info* info) {
-  return tw::to_status([&] { tw::write_struct(tw::non_null(plan, "plan")->plan->info(), info, "info"); });
+  return tw::to_status(
+      [&] { tw::write_struct(tw::non_null(plan, "plan")->plan->info(), info, "info"); });
 }
 
 tw_status tw_plan_run(const tw_plan* plan, const tw_buffers* buffers, void* workspace,

@@ -61,6 +61,13 @@ struct Node {
   std::vector<tw_value> inputs, outputs;
 };
 
+// Null if the node applies no operator of this kind.
+template <class Kind>
+const Kind* operator_of(const Node& node) {
+  const auto* apply = std::get_if<Apply>(&node.action);
+  return apply != nullptr ? dynamic_cast<const Kind*>(apply->op.get()) : nullptr;
+}
+
 struct GraphInput {
   std::string name;
   tw_type type;
@@ -73,7 +80,8 @@ class Graph {
   tw_value add_input(const char* name, tw_type type);
   tw_value add_constant(const tw_layout& layout, const void* data);
   // Returns the first of the node's outputs, which are consecutive.
-  tw_value add_node(const char* name, decltype(Node::action) action, std::span<const tw_value> inputs, size_t output_count);
+  tw_value add_node(const char* name, decltype(Node::action) action,
+                    std::span<const tw_value> inputs, size_t output_count);
   tw_value add_batch_norm(const char* name, tw_value input, const tw_batch_norm_desc& desc);
   void add_output(tw_value value);
 

@@ -13,6 +13,7 @@ class Elementwise final : public Operator {
   explicit Elementwise(const tw_elementwise_desc& desc);
 
   size_t arity() const override { return arity_; }
+  bool works_in_place() const override { return true; }
   std::vector<tw_layout> infer(std::span<const tw_layout> inputs) const override;
   std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override;
 
@@ -27,8 +28,8 @@ class Elementwise final : public Operator {
   Expression expression_;
 };
 
-// An input has the output's length or 1 in each dimension, counted from the last. Its last dimension
-// must be dense, and the others may have any strides.
+// An input has the output's length or 1 in each dimension, counted from the last. Its last
+// dimension must be dense, and the others may have any strides.
 std::unique_ptr<Plan> plan_expression(const Tensors& tensors, const Expression& expression);
 
 // The same tensors in the fewest dimensions, for a plan that will not be part of a chain.

@@ -93,19 +93,8 @@ void LeftOperand::reserve_prepared(const Product& product, const tw_layout& layo
   for (size_t i = 0; i < chunks.parts(); ++i)
     blocks_.push_back({.taps = {0, 1}, .channels = chunks[i], .rows = chunks[i]});
 
-  // If B stays in L2, a strip can be short enough to stay in L1. Otherwise each strip fetches B
-  // again.
-  constexpr size_t kMostBytes = size_t{2} << 20;
-  const size_t tile_rows = pairs_->kernel.max_rows;
   row_bytes_ = pairs_->prepared_row_bytes();
-  const bool cached = pairs_->elements() <= TUNE("PC", 1) * block_floats();
-  const size_t wanted = cached
-                            ? machine().l1_bytes * TUNE("PL", 0.4) / row_bytes_
-                            : std::max<size_t>(machine().l2_bytes * TUNE("PS", 0.25) / row_bytes_,
-                                               TUNE("PT", 8) * tile_rows);
-  strip_rows_ = std::min(
-      std::max(round_down(std::min(wanted, kMostBytes / row_bytes_), tile_rows), tile_rows),
-      round_up(strip_rows_, tile_rows));
+  fit_strip(pairs_->kernel.max_rows, true);
   rows_ = reserve<std::byte>(scratch_bytes,
                              checked_product({strip_rows_, row_bytes_}, "the workspace"));
 
