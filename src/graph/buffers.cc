@@ -1,6 +1,6 @@
 // Lays the buffers between operations out in one arena, so that they share its bytes in turn.
 #include <algorithm>
-#include <numeric>
+#include <utility>
 
 #include "src/graph/program.h"
 #include "src/operators/tensor.h"
@@ -20,7 +20,8 @@ std::vector<Lifetime> lifetimes_of(const Program& program) {
     for (const View& input : operation.inputs()) lifetimes[input.buffer].last = index;
     for (const View& output : operation.outputs()) {
       Lifetime& lifetime = lifetimes[output.buffer];
-      lifetime = {.first = std::min(lifetime.first, index), .last = index, .writers = lifetime.writers + 1};
+      lifetime = {
+          .first = std::min(lifetime.first, index), .last = index, .writers = lifetime.writers + 1};
     }
   }
   return lifetimes;
@@ -28,19 +29,22 @@ std::vector<Lifetime> lifetimes_of(const Program& program) {
 
 // An input that nothing needs afterwards, and that each element of the output may overwrite. It is
 // still in cache, where a new buffer would not be.
-const View* input_to_overwrite(const Program& program, size_t index, const std::vector<Lifetime>& lifetimes) {
+const View* input_to_overwrite(const Program& program, size_t index,
+                               const std::vector<Lifetime>& lifetimes) {
   const Operation& operation = program.operations[index];
-  const View& output = operation.outputs()[kOutput];
+  const View output = operation.outputs()[kOutput];
   const Buffer& written = program.buffers[output.buffer];
   if (!written.in_arena() || lifetimes[output.buffer].writers != 1) return nullptr;
   const std::vector<View> all = operation.inputs();
   // Only the last part that has a buffer of its own writes the output.
-  const Part& part = *std::ranges::find_if(operation.parts, [&](const Part& each) { return each.outputs[kOutput] == output; });
+  const Part& part = *std::ranges::find_if(
+      operation.parts, [&](const Part& each) { return each.outputs[kOutput] == output; });
   for (size_t i = part.op ? kResidual : 0; i < part.inputs.size(); ++i) {
     const View& input = part.inputs[i];
     const Buffer& read = program.buffers[input.buffer];
-    if (input.exists() && read.in_arena() && read.bytes == written.bytes && lifetimes[input.buffer].last == index &&
-        input.offset == output.offset && same_elements(input.layout, output.layout) &&
+    if (input.exists() && read.in_arena() && read.bytes == written.bytes &&
+        lifetimes[input.buffer].last == index && input.offset == output.offset &&
+        same_elements(input.layout, output.layout) &&
         std::ranges::count(all, input.buffer, &View::buffer) == 1)
       return &input;
   }
@@ -63,9 +67,10 @@ size_t place_buffers(Program& program) {
       Buffer& buffer = program.buffers[output.buffer];
       const Lifetime& lifetime = lifetimes[output.buffer];
       if (!buffer.in_arena() || lifetime.first != index) continue;
-      if (overwritten != nullptr) {
-        buffer.address.offset = program.buffers[overwritten->buffer].address.offset;
-        std::ranges::find(live, buffer.address.offset, &Block::begin)->last_operation = lifetime.last;
+      if (const View* input = std::exchange(overwritten, nullptr)) {
+        buffer.address.offset = program.buffers[input->buffer].address.offset;
+        std::ranges::find(live, buffer.address.offset, &Block::begin)->last_operation =
+            lifetime.last;
         continue;
       }
       // Each buffer takes the lowest place that is free.

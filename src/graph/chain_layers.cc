@@ -5,11 +5,15 @@
 // That spares writing the tensor to memory and reading it back. In return each band passes over all
 // the chain's weights, and the rows under two threads' windows are computed by both. So a chain
 // pays where the tensor is too large for the cache, and the weights are small enough to stay there.
+//
+// A chain may also end by observing its output, for statistics that would otherwise read it again.
 #include <algorithm>
 
 #include "src/dispatch/machine.h"
 #include "src/graph/dataflow.h"
 #include "src/operators/cost.h"
+#include "src/operators/norm/row_moments.h"
+#include "src/operators/reduce/row_means.h"
 #include "src/operators/tensor.h"
 #include "src/schedule/chain.h"
 
@@ -32,20 +36,57 @@ class LayerChainer {
       : program_(program), flow_(program), candidates_(program.operations.size()) {}
 
   std::vector<std::unique_ptr<Plan>> run() {
-    for (size_t i = 0; i < candidates_.size(); ++i) join_source(i);
+    for (size_t i = 0; i < candidates_.size(); ++i) {
+      if (program_.operations[i].parts[0].op && !observe_source(i)) join_source(i);
+    }
     drop_empty_operations(program_);
     return std::move(plans_);
   }
 
  private:
+  static bool stays_in_cache(const View& view) {
+    return element_count(view.layout) * element_bytes(view.layout.type) <=
+           machine().l2_bytes * TUNE("CT", 0.5);
+  }
+
+  // A norm's moments, and the rows' part of a mean, are taken by the chain that writes their input.
+  bool observe_source(size_t index) {
+    Operation reader = program_.operations[index];
+    Part& first = reader.parts[0];
+    const View watched = first.inputs[kInput];
+    const bool averages = first.op->averages_images() && watched.layout.rank == 4 &&
+                          watched.layout.type == TW_F32 && watched.layout.dims[1] > 1;
+    if ((!averages && dynamic_cast<const RowMoments*>(first.op.get()) == nullptr) ||
+        stays_in_cache(watched) || TUNE("NO", 0))
+      return false;
+    const std::optional<size_t> source = flow_.source(watched);
+    if (!source || program_.operations[*source].outputs() != std::vector{watched} ||
+        !candidate(*source).computes_boxes)
+      return false;
+
+    Operation writer = program_.operations[*source];
+    writer.name += " + " + reader.name;
+    Part observer = first;
+    if (averages) {
+      observer = {.op = std::make_shared<RowMeans>(), .inputs = {watched}, .outputs = {}};
+      const tw_layout means = observer.op->infer({&watched.layout, 1})[0];
+      observer.outputs = first.inputs = {View(flow_.add_buffer(span_bytes(means)), means)};
+    } else {
+      reader = {};
+    }
+    observer.observes = true;
+    writer.parts.push_back(std::move(observer));
+    flow_.replace(index, std::move(reader));
+    flow_.replace(*source, std::move(writer));
+    return true;
+  }
+
   void join_source(size_t index) {
     const Operation& reader = program_.operations[index];
-    if (!reader.parts[0].op) return;
+
     const View& between = reader.parts[0].inputs[kInput];
     const std::optional<size_t> source = flow_.private_source(between);
-    if (!source || span_bytes(between.layout) <= machine().l2_bytes * TUNE("CT", 0.5) ||
-        !is_dense(between.layout))
-      return;
+    if (!source || stays_in_cache(between) || !is_dense(between.layout)) return;
     const Operation& writer = program_.operations[*source];
     if (writer.outputs().size() != 1 || writer.outputs()[kOutput] != between ||
         writer.inputs().size() + reader.inputs().size() + kResidual > kMaxInputs)

@@ -28,6 +28,12 @@ std::optional<size_t> Dataflow::private_source(const View& view) const {
                                                                                      : std::nullopt;
 }
 
+size_t Dataflow::add_buffer(size_t bytes) {
+  uses_.emplace_back();
+  program_.buffers.push_back({.address = {Address::Base::arena}, .bytes = bytes});
+  return program_.buffers.size() - 1;
+}
+
 void Dataflow::replace(size_t index, Operation operation) {
   enter(index, -1);
   program_.operations[index] = std::move(operation);

@@ -17,6 +17,9 @@ class Dataflow {
   // The same, if the buffer is in the arena and has one reader.
   std::optional<size_t> private_source(const View& view) const;
 
+  // Returns the index of a new buffer in the arena.
+  size_t add_buffer(size_t bytes);
+
   // The later operation gets these parts, and the earlier one is left empty.
   void merge(size_t earlier, size_t later, std::vector<Part> parts);
   void replace(size_t index, Operation operation);

@@ -25,6 +25,7 @@ void add_operation(const Program& program, const Operation& operation, Schedule&
       for (size_t& source : stage.sources)
         source = source != Stage::kPrevious ? sources[source] : source;
       stage.in_place = operation.is_previous(index, part.outputs[kOutput]);
+      stage.observes = part.observes;
       stages.push_back(std::move(stage));
     }
   }

@@ -41,6 +41,11 @@ std::vector<View> Operation::inputs() const {
   return views;
 }
 
+std::vector<View> Operation::outputs() const {
+  if (!parts.back().observes) return parts.back().outputs;
+  return {parts.back().inputs[kInput], parts.back().outputs[kOutput]};
+}
+
 size_t index_in(std::vector<View>& views, const View& view) {
   const size_t index = std::ranges::find(views, view) - views.begin();
   if (index == views.size()) views.push_back(view);

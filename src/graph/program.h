@@ -29,7 +29,8 @@ struct Part {
   std::shared_ptr<const Operator> op = nullptr;
   PlanOptions options = {};
   Expression expression = {};
-  bool rounds = false;  // whether its output's type was asked for
+  bool observes = false;  // as a Stage does
+  bool rounds = false;    // whether its output's type was asked for
   std::vector<View> inputs, outputs;
 };
 
@@ -41,7 +42,7 @@ struct Operation {
   }
   // What it reads from other operations, in order.
   std::vector<View> inputs() const;
-  const std::vector<View>& outputs() const { return parts.back().outputs; }
+  std::vector<View> outputs() const;
 
   std::string name;
   std::vector<Part> parts;

@@ -34,6 +34,9 @@ struct Stage {
   std::function<std::unique_ptr<Plan>(const Tensors&)> plan;
   // Whether it overwrites the previous stage's output, which then needs no buffer.
   bool in_place = false;
+  // Whether it only reads that output, and writes the chain's second one. Its regions are its
+  // input's.
+  bool observes = false;
 };
 
 // How much of an epilogue an operator on floats can take over.
@@ -62,6 +65,8 @@ class Operator {
   virtual std::shared_ptr<const Operator> reordered(std::span<const size_t> /*order*/) const {
     return nullptr;
   }
+  // Whether it takes the mean of each channel of an NHWC image of any size.
+  virtual bool averages_images() const { return false; }
   // The factors by which it repeats each pixel of this input down and across, if that is all it
   // does.
   virtual std::optional<std::array<size_t, 2>> upsampling(const tw_layout& /*input*/) const {

@@ -16,7 +16,7 @@ namespace tw {
 
 // Places in the lists of operands. Elementwise operators use the inputs in order, however many.
 inline constexpr size_t kInput = 0, kRight = 1, kResidual = 2, kMaxInputs = 12;
-inline constexpr size_t kOutput = 0, kIndices = 1, kMaxOutputs = 2;
+inline constexpr size_t kOutput = 0, kIndices = 1, kObserved = 1, kMaxOutputs = 2;
 
 // Every stride is filled in. An operand that is left out has TW_TYPE_NONE, or is past the end.
 struct Tensors {
@@ -84,6 +84,9 @@ class Plan {
   // chain can give it those alone.
   bool reads_windows = false;
   Axis down, across;
+  // As a follower in a chain: whether it cannot take the channels in the parts that the head's
+  // grain gives.
+  bool needs_whole_pixels = false;
   bool prepares = false, finishes = false;
   Cost cost;
   size_t scratch_bytes = 0;  // for each thread

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cassert>
 #include <cstring>
+#include <numeric>
 
 #include "src/dispatch/machine.h"
 #include "src/operators/types.h"
@@ -33,17 +34,25 @@ size_t most_under(const Axis& axis, size_t outputs, size_t grain) {
 class Chain final : public Plan {
  public:
   Chain(std::span<const Stage> stages, std::vector<std::unique_ptr<Plan>> plans)
-      : Plan(stages.back().tensors), plans_(std::move(plans)) {
+      : Plan(stages[stages.size() - (stages.back().observes ? 2 : 1)].tensors),
+        plans_(std::move(plans)),
+        observed_(stages.back().observes) {
     for (size_t i = 0; i < stages.size(); ++i) {
       sources_.push_back(stages[i].sources);
-      if (!stages[i].in_place) links_.push_back({.stages = {i, i}});
+      if (!stages[i].in_place && !stages[i].observes) links_.push_back({.stages = {i, i}});
       ++links_.back().stages.end;
     }
     assert(links_.size() <= kMaxLinks);
-    const Plan& main = **std::ranges::max_element(plans_, {}, [](const auto& plan) { return plan->facts.multiply_adds; });
+    const Plan& main = **std::ranges::max_element(
+        plans_, {}, [](const auto& plan) { return plan->facts.multiply_adds; });
     facts = main.facts, facts.multiply_adds = 0, facts.weight_bytes = 0;
     cost = main.cost, cost.slots = 0;
     grain = head(links_.back()).grain;
+    for (size_t i = links_.back().stages.begin + 1; i < plans_.size(); ++i) {
+      const Plan& follower = *plans_[i];
+      grain.columns = std::min(std::lcm(grain.columns, follower.grain.columns), extents.columns);
+      if (follower.needs_whole_pixels) grain.channels = extents.channels;
+    }
     if (links_.size() == 1) {
       choose_block_in_place();
     } else {
@@ -98,9 +107,12 @@ class Chain final : public Plan {
   // A block's output should stay in L2, but be enough to use each pass over the weights in full.
   void choose_block_in_place() {
     constexpr double kLeastBlocks = 3;
-    const double pixels = std::max<double>(machine().l2_bytes / 2 / pixel_bytes(*this),
-                                           cost.block_slots != 0 ? kLeastBlocks * extents.pixels() / cost.blocks : 0);
-    const auto fitting = [&](size_t inner) { return std::max(static_cast<size_t>(pixels / inner), size_t{1}); };
+    const double pixels =
+        std::max<double>(machine().l2_bytes / 2 / pixel_bytes(*this),
+                         cost.block_slots != 0 ? kLeastBlocks * extents.pixels() / cost.blocks : 0);
+    const auto fitting = [&](size_t inner) {
+      return std::max(static_cast<size_t>(pixels / inner), size_t{1});
+    };
     block_ = {.images = fitting(extents.rows * extents.columns),
               .rows = fitting(extents.columns),
               .columns = fitting(std::min(grain.rows, extents.rows))};
@@ -109,11 +121,14 @@ class Chain final : public Plan {
   // Sizes the buffers for the block, and returns their bytes.
   double size_buffers() {
     double bytes = 0;
-    size_t rows = round_up(block_.rows, grain.rows), columns = round_up(block_.columns, grain.columns);
+    size_t rows = round_up(block_.rows, grain.rows),
+           columns = round_up(block_.columns, grain.columns);
     for (size_t index = links_.size() - 1; index-- > 0;) {
       const Plan &writer = head(links_[index]), &reader = head(links_[index + 1]);
       rows = most_under(reader.down, rows, writer.grain.rows);
-      columns = block_.columns >= extents.columns ? reader.across.input : most_under(reader.across, columns, writer.grain.columns);
+      columns = block_.columns >= extents.columns
+                    ? reader.across.input
+                    : most_under(reader.across, columns, writer.grain.columns);
       links_[index].buffer_rows = rows;
       links_[index].strides = {.row = columns * pixel_bytes(writer), .pixel = pixel_bytes(writer)};
       bytes += 1.0 * rows * links_[index].strides.row;
@@ -131,8 +146,12 @@ class Chain final : public Plan {
       const auto in_output = [](size_t length, size_t own, size_t outputs) {
         return std::max<size_t>(1.0 * length * outputs / std::max<size_t>(own, 1), 1);
       };
-      coarsest_rows = std::max(coarsest_rows, in_output(plan.grain.rows, plan.extents.rows, extents.rows));
-      grain.columns = std::max(grain.columns, round_up(in_output(plan.grain.columns, plan.extents.columns, extents.columns), grain.columns));
+      coarsest_rows =
+          std::max(coarsest_rows, in_output(plan.grain.rows, plan.extents.rows, extents.rows));
+      grain.columns =
+          std::max(grain.columns,
+                   round_up(in_output(plan.grain.columns, plan.extents.columns, extents.columns),
+                            grain.columns));
     }
     block_ = {.rows = coarsest_rows, .columns = extents.columns};
     while (size_buffers() > 2 * budget && block_.columns > std::max(grain.columns, kNarrowestStrip))
@@ -149,7 +168,8 @@ class Chain final : public Plan {
     cost.blocks = 1, cost.block_slots = 0;
     for (size_t index = 0; !is_last(index); ++index) {
       const Plan &writer = head(links_[index]), &reader = head(links_[index + 1]);
-      const double shared_rows = most_under(reader.down, 1, writer.grain.rows) - 1.0 * reader.down.stride;
+      const double shared_rows =
+          most_under(reader.down, 1, writer.grain.rows) - 1.0 * reader.down.stride;
       cost.block_slots += writer.cost.slots * std::max(shared_rows, 0.0) / writer.extents.rows;
     }
   }
@@ -160,14 +180,19 @@ class Chain final : public Plan {
       Link& link = links_[index];
       // Kernels may read and write a vector past a buffer's end.
       if (!is_last(index))
-        link.buffer = reserve<std::byte>(scratch_bytes, checked_product({link.buffer_rows, link.strides.row}, "the workspace") + 2 * kMaxVectorBytes);
-      for (size_t i = link.stages.begin; i < link.stages.end && block_.columns < extents.columns; ++i) {
+        link.buffer = reserve<std::byte>(
+            scratch_bytes, checked_product({link.buffer_rows, link.strides.row}, "the workspace") +
+                               2 * kMaxVectorBytes);
+      for (size_t i = link.stages.begin; i < link.stages.end && block_.columns < extents.columns;
+           ++i) {
         Tensors layouts = stages[i].tensors;
         const auto in_buffer = [&](tw_layout& layout, size_t writer) {
-          if (!is_last(writer) && layout.rank >= 3) layout.strides[layout.rank - 3] = links_[writer].strides.row;
+          if (!is_last(writer) && layout.rank >= 3)
+            layout.strides[layout.rank - 3] = links_[writer].strides.row;
         };
         for (size_t k = 0; k < layouts.inputs.size(); ++k) {
-          if (sources_[i][k] == Stage::kPrevious) in_buffer(layouts.inputs[k], i == link.stages.begin ? index - 1 : index);
+          if (sources_[i][k] == Stage::kPrevious)
+            in_buffer(layouts.inputs[k], i == link.stages.begin ? index - 1 : index);
         }
         in_buffer(layouts.outputs[kOutput], index);
         plans_[i] = stages[i].plan(layouts);
@@ -181,37 +206,45 @@ class Chain final : public Plan {
     const Link& link = links_[index];
     const Region& box = held[index];
     const size_t image_stride = ImageStrides::of(head(link).tensors.output()).image;
-    return advance(link.buffer.in(scratch), -(box.images.begin * image_stride + box.rows.begin * link.strides.row + box.columns.begin * link.strides.pixel));
+    return advance(link.buffer.in(scratch),
+                   -(box.images.begin * image_stride + box.rows.begin * link.strides.row +
+                     box.columns.begin * link.strides.pixel));
   }
 
   // Has a link's output hold these rows, which are never above those of the call before.
-  void produce(size_t index, Range rows, const Buffers& buffers, Region* held, std::byte* scratch) const {
+  void produce(size_t index, Range rows, const Buffers& buffers, Region* held,
+               std::byte* scratch) const {
     const Link& link = links_[index];
     const Plan& first = head(link);
     Region& box = held[index];
     if (rows.empty() || rows.end <= box.rows.end || box.columns.empty()) return;
     Region missing = box;
-    missing.rows = whole_grains({std::max(rows.begin, box.rows.end), rows.end}, first.grain.rows, first.extents.rows);
+    missing.rows = whole_grains({std::max(rows.begin, box.rows.end), rows.end}, first.grain.rows,
+                                first.extents.rows);
     if (rows.begin < box.rows.end) {
       std::byte* top = link.buffer.in(scratch);
-      std::memmove(top, top + (rows.begin - box.rows.begin) * link.strides.row, (box.rows.end - rows.begin) * link.strides.row);
+      std::memmove(top, top + (rows.begin - box.rows.begin) * link.strides.row,
+                   (box.rows.end - rows.begin) * link.strides.row);
     }
     box.rows = {std::min(rows.begin, missing.rows.begin), missing.rows.end};
-    if (index != 0) produce(index - 1, positions_under(first.down, missing.rows), buffers, held, scratch);
+    if (index != 0)
+      produce(index - 1, positions_under(first.down, missing.rows), buffers, held, scratch);
 
     Buffers own;
     own.outputs[kOutput] = origin(index, buffers, held, scratch);
     for (size_t i = link.stages.begin; i < link.stages.end; ++i) {
       for (size_t k = 0; k < sources_[i].size(); ++k) {
         own.inputs[k] = sources_[i][k] != Stage::kPrevious ? buffers.inputs[sources_[i][k]]
-                        : i == link.stages.begin          ? origin(index - 1, buffers, held, scratch)
-                                                          : own.outputs[kOutput];
+                        : i == link.stages.begin ? origin(index - 1, buffers, held, scratch)
+                                                 : own.outputs[kOutput];
       }
+      if (observed_ && i + 1 == plans_.size()) own.outputs[kOutput] = buffers.outputs[kObserved];
       plans_[i]->compute(own, missing, stage_scratch_.in(scratch));
     }
   }
 
   std::vector<std::unique_ptr<Plan>> plans_;
+  bool observed_;                             // whether the last stage observes
   std::vector<std::vector<size_t>> sources_;  // of each stage
   std::vector<Link> links_;
   Extents block_;  // of the output, at most, before rounding up to the grain
@@ -220,7 +253,8 @@ class Chain final : public Plan {
 
 }  // namespace
 
-std::unique_ptr<Plan> chain(std::span<const Stage> stages, std::vector<std::unique_ptr<Plan>> plans) {
+std::unique_ptr<Plan> chain(std::span<const Stage> stages,
+                            std::vector<std::unique_ptr<Plan>> plans) {
   return std::make_unique<Chain>(stages, std::move(plans));
 }
 

@@ -81,6 +81,31 @@ TEST_F(SmallCaches, ExpandDepthwiseAndProjectAreOneStep) {
   net.check();
 }
 
+TEST_F(SmallCaches, SqueezeAndExciteReadsItsInputOnce) {
+  const Known x = net.function(TW_SILU, {net.conv(net.input({2, 30, 34, 32}), 3, 32, 32)});
+  const Known gate =
+      net.function(TW_SIGMOID, {net.conv(net.reduce(x, TW_REDUCE_MEAN, {1, 2}, true), 1, 32)});
+  net.output(net.conv(net.function(TW_MULTIPLY, {x, gate}), 1, 8));
+  EXPECT_EQ(net.steps(),
+            Names({"conv + silu + reduce", "reduce", "conv + sigmoid", "multiply + conv"}));
+  net.check();
+}
+
+TEST_F(SmallCaches, ANormsMomentsAreTakenAsItsInputIsWritten) {
+  for (const Shape& shape : {Shape{2, 30, 34, 8}, {1, 1, 1100, 8}}) {
+    GraphCase layers;
+    const Known x = layers.conv(layers.input(shape), 3, 40);
+    const Array centred = mapped(TW_SUBTRACT, {x, reduced(x, TW_REDUCE_MEAN, {1, 2}, true)});
+    const Array deviation = mapped(
+        TW_SQRT, {reduced(mapped(TW_MULTIPLY, {centred, centred}), TW_REDUCE_MEAN, {1, 2}, true)});
+    const tw_group_norm_desc norm = {sizeof norm, 40, 40, nullptr, nullptr, 0, false};
+    layers.output(layers.apply("norm", client::create(tw_group_norm_create, &norm), {x},
+                               mapped(TW_DIVIDE, {centred, deviation})));
+    EXPECT_EQ(layers.steps(), Names({"conv + norm", "norm", "norm"}));
+    layers.check();
+  }
+}
+
 TEST_F(SmallCaches, APoolJoinsItsConvolution) {
   tw_window window = TW_WINDOW_INIT;
   window.kernel[0] = window.kernel[1] = window.stride[0] = window.stride[1] = 2;

@@ -29,6 +29,7 @@ class LayerNormPlan final : public Plan {
     piece_bytes_ = pieces_.take_dense_run(element).length * element;
     if (pieces_.items() != 1) gathered_ = reserve<std::byte>(scratch_bytes, length * element);
     if (first_axis + 1 != tensors.input().rank) use_items(lines_.items());
+    reads_windows = computes_boxes;
     cost.slots = pass_slots(tensors.input(), 2,
                             1.0 * lines_.items() * divide_up(length, kernel_.lanes), kVectorSlots);
     facts.kernel = kernel_.name;

@@ -47,6 +47,7 @@ class Pool final : public Operator {
 
   size_t output_count() const override { return indices != TW_NO_INDICES ? 2 : 1; }
   Fusion fusion() const override { return indices != TW_NO_INDICES ? Fusion::none : Fusion::clamp; }
+  bool averages_images() const override { return pooling_.global && reduction_ == Reduction::sum; }
   // With a short stride, the lanes can run along a plane's rows.
   bool runs_on_planes(const tw_layout& image) const override {
     const size_t longest_stride = is_float(type_of(image.type)) ? 2 : 1;

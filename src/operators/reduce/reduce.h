@@ -17,6 +17,10 @@ class Reduce final : public Operator {
   std::vector<tw_layout> infer(std::span<const tw_layout> inputs) const override;
   std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override;
 
+  bool averages_images() const override {
+    return kind_ == TW_REDUCE_MEAN && keep_dims_ && axes_ == std::vector{1, 2};
+  }
+
   // For each axis of an input of this rank.
   std::vector<bool> reduced_axes(size_t rank) const;
   tw_reduction kind() const { return kind_; }
