@@ -68,6 +68,11 @@ Tensor Builder::number(float value) {
   return {graph_.constant(client::dense(TW_F32, {}), &value), TW_F32};
 }
 
+Tensor Builder::ones(const std::vector<size_t>& shape) {
+  const tw_layout layout = client::dense(TW_F32, shape);
+  return {graph_.constant(layout, Floats(client::element_count(layout), 1).data()), TW_F32};
+}
+
 Tensor Builder::apply(const client::Operator& op, const std::vector<Tensor>& inputs) {
   return inputs[0].with(graph_.apply(name_, op, values_of(inputs)));
 }
@@ -79,6 +84,10 @@ Tensor Builder::apply_packed(const std::function<client::Operator()>& create, co
 Tensor Builder::function(tw_function which, const std::vector<Tensor>& inputs, float alpha,
                          float beta) {
   return inputs[0].with(graph_.function(name_, which, values_of(inputs), alpha, beta));
+}
+
+Tensor Builder::plus(const Tensor& x, const Value* addend) {
+  return addend != nullptr ? function(TW_ADD, {x, f32(addend)}) : x;
 }
 
 Tensor Builder::convert(tw_function which, const Tensor& x, tw_type type,
@@ -109,6 +118,10 @@ std::vector<Tensor> Builder::split(const Tensor& x, int32_t axis, size_t count,
   for (const tw_value part : graph_.split(name_, x.value, axis, count, lengths))
     parts.push_back(x.with(part));
   return parts;
+}
+
+Tensor Builder::checked(const Tensor& x, int32_t axis, size_t length) {
+  return split(x, axis, 1, &length)[0];
 }
 
 Tensor Builder::concat(const std::vector<Tensor>& inputs, int32_t axis) {

@@ -54,6 +54,7 @@ class Builder {
   // The same for a node that is one operator of the library's, which may then read f16 itself.
   Tensor floating(const Value* value);
   Tensor number(float value);
+  Tensor ones(const std::vector<size_t>& shape);
 
   // ---- Nodes. Unless it is given, a result's type is that of the first input.
 
@@ -63,6 +64,8 @@ class Builder {
   Tensor apply_packed(const std::function<client::Operator()>& create, const Tensor& x);
   Tensor function(tw_function which, const std::vector<Tensor>& inputs, float alpha = 0,
                   float beta = 0);
+  // Returns x if the addend is left out.
+  Tensor plus(const Tensor& x, const Value* addend);
   Tensor convert(tw_function which, const Tensor& x, tw_type type,
                  tw_quantization quantization = TW_QUANTIZATION_INIT);
   Tensor batch_norm(const Tensor& x, const tw_batch_norm_desc& desc);
@@ -70,6 +73,8 @@ class Builder {
   Tensor reshape(const Tensor& x, const Integers& dims);
   Tensor slice(const Tensor& x, int32_t axis, int64_t start, int64_t stop, int64_t step);
   std::vector<Tensor> split(const Tensor& x, int32_t axis, size_t count, const size_t* lengths);
+  // Returns x, but fails any run in which that axis has another length.
+  Tensor checked(const Tensor& x, int32_t axis, size_t length);
   Tensor concat(const std::vector<Tensor>& inputs, int32_t axis);
 
  private:

@@ -49,7 +49,7 @@ Value read_value(Ort::ConstValueInfo info) {
 template <class T>
 T read_attribute(Ort::ConstOpAttr attribute) {
   T value{};
-  if constexpr (std::is_same_v<T, Integers>) {
+  if constexpr (std::is_same_v<T, Integers> || std::is_same_v<T, Floats>) {
     Ort::ThrowOnError(attribute.GetValueArray(value));
   } else {
     Ort::ThrowOnError(attribute.GetValue(value));
@@ -66,6 +66,7 @@ void read_attributes(Ort::ConstNode source, Node& node) {
     if (type == ORT_OP_ATTR_FLOAT) value = read_attribute<float>(attribute);
     if (type == ORT_OP_ATTR_STRING) value = read_attribute<std::string>(attribute);
     if (type == ORT_OP_ATTR_INTS) value = read_attribute<Integers>(attribute);
+    if (type == ORT_OP_ATTR_FLOATS) value = read_attribute<Floats>(attribute);
   }
 }
 

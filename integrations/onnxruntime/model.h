@@ -18,6 +18,7 @@ struct OrtNode;
 namespace tw::ort {
 
 using Integers = std::vector<int64_t>;
+using Floats = std::vector<float>;
 
 struct Node;
 
@@ -39,8 +40,11 @@ struct Value {
 };
 
 struct Node {
-  // Null for an optional one that is left out.
+  // These two are null for an optional one that is left out.
   const Value* input(size_t index) const { return index < inputs.size() ? inputs[index] : nullptr; }
+  const Value* output(size_t index) const {
+    return index < outputs.size() ? outputs[index] : nullptr;
+  }
   bool has(const char* key) const { return attributes.contains(key); }
   template <class T>
   T attribute(const char* key, const T& otherwise) const {
@@ -60,7 +64,7 @@ struct Node {
   std::string provider;  // that the host has given it to already, if any
   std::vector<const Value*> inputs, outputs;
   std::vector<const Value*> captures;  // what its subgraphs read
-  std::map<std::string, std::variant<int64_t, float, std::string, Integers>> attributes;
+  std::map<std::string, std::variant<int64_t, float, std::string, Integers, Floats>> attributes;
 };
 
 struct Model {

@@ -37,13 +37,13 @@ size_t elements_per_scale(const Node& dequantize) {
   return std::accumulate(shape.begin() + axis + 1, shape.end(), size_t{1}, std::multiplies());
 }
 
-std::vector<float> dequantized(const Node& node) {
+Floats dequantized(const Node& node) {
   const Integers values = integers(*node.input(0));
-  const std::vector<float> scales = floats(*node.input(1));
+  const Floats scales = floats(*node.input(1));
   const Integers zeros =
       node.input(2) != nullptr ? integers(*node.input(2)) : Integers(scales.size());
   const size_t run = elements_per_scale(node);
-  std::vector<float> result(values.size());
+  Floats result(values.size());
   for (size_t i = 0; i < result.size(); ++i) {
     const size_t channel = i / run % scales.size();
     result[i] = static_cast<float>(values[i] - zeros[channel]) * scales[channel];
@@ -65,6 +65,17 @@ int64_t rank_of(const Value* value) {
 size_t axis_index(int64_t axis, int64_t rank) {
   require(axis >= -rank && axis < rank, "an axis is out of range");
   return axis < 0 ? axis + rank : axis;
+}
+
+int32_t any_axis(int64_t axis) {
+  axis_index(axis, TW_MAX_RANK);
+  return static_cast<int32_t>(axis);
+}
+
+Integers input_dims(int64_t count) {
+  Integers dims(count);
+  for (int64_t axis = 0; axis < count; ++axis) dims[axis] = TW_INPUT_DIM(axis);
+  return dims;
 }
 
 bool is_dequantized(const Value* value) {
@@ -98,10 +109,10 @@ tw_layout layout_of(const Value& value) {
   return client::dense(value.type, {shape.begin(), shape.end()});
 }
 
-std::vector<float> floats(const Value& value) {
+Floats floats(const Value& value) {
   if (!value.data) return dequantized(*value.producer);
   if (value.type != TW_F16) return elements<float>(value);
-  std::vector<float> result(element_count(value));
+  Floats result(element_count(value));
   const auto* first = static_cast<const uint16_t*>(value.data());
   std::transform(first, first + result.size(), result.begin(), fp16_ieee_to_fp32_value);
   return result;

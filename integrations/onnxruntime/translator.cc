@@ -9,8 +9,9 @@ const Translator& translator_for(const Node& node) {
   static const Translators table = [] {
     Translators all;
     for (const auto family :
-         {convolution_translators, elementwise_translators, movement_translators,
-          product_translators, quantization_translators, reduction_translators})
+         {convolution_translators, elementwise_translators, movement_translators, norm_translators,
+          product_translators, quantization_translators, reduction_translators,
+          resizing_translators})
       all.merge(family());
     return all;
   }();

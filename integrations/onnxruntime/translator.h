@@ -28,9 +28,11 @@ using Translators = std::map<std::string, Translator>;
 Translators convolution_translators();
 Translators elementwise_translators();
 Translators movement_translators();
+Translators norm_translators();
 Translators product_translators();
 Translators quantization_translators();
 Translators reduction_translators();
+Translators resizing_translators();
 
 // These two refuse a node of a type that is in no table.
 bool gains(const Node& node);

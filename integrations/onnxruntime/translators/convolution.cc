@@ -1,7 +1,8 @@
-// Conv, QLinearConv and ConvTranspose.
+// Conv, QLinearConv, FusedConv and ConvTranspose.
 #include <cmath>
 
 #include "integrations/onnxruntime/translator.h"
+#include "integrations/onnxruntime/translators/activation.h"
 #include "integrations/onnxruntime/translators/images.h"
 #include "integrations/onnxruntime/translators/quantization.h"
 
@@ -11,19 +12,19 @@ namespace {
 constexpr const char* kVariableWeights = "its weights or bias are not constant";
 
 // Zeros if the node has none.
-std::vector<float> bias_of(const Value* bias, size_t channels) {
-  if (bias == nullptr) return std::vector<float>(channels);
+Floats bias_of(const Value* bias, size_t channels) {
+  if (bias == nullptr) return Floats(channels);
   require(element_count(constant(bias, kVariableWeights)) == channels,
           "its bias does not have a value for each channel");
   return floats(*bias);
 }
 
-// All but the weights, the bias and the arithmetic.
-tw_conv2d_desc describe(const Node& node, const tw_layout& weights) {
+// Fills in what both kinds of convolution have. The groups divide the weights' first axis.
+template <class Desc>
+void describe_window(const Node& node, const tw_layout& weights, Desc& desc) {
   const Integers kernel(weights.dims + std::min<size_t>(weights.rank, 2),
                         weights.dims + weights.rank);
   const int64_t groups = node.integer("group", 1);
-  tw_conv2d_desc desc = TW_CONV2D_DESC_INIT;
   desc.window = window_of(node, kernel);
   desc.window_flags = padding_flags(node);
   require(client::element_count(weights) != 0 && groups > 0 && weights.dims[0] % groups == 0,
@@ -31,11 +32,29 @@ tw_conv2d_desc describe(const Node& node, const tw_layout& weights) {
   require(node.attribute("kernel_shape", kernel) == kernel,
           "kernel_shape is not that of its weights");
   desc.groups = groups;
-  desc.input_channels = weights.dims[1] * groups;
+}
+
+// All but the weights, the bias and the arithmetic.
+tw_conv2d_desc describe(const Node& node, const tw_layout& weights) {
+  tw_conv2d_desc desc = TW_CONV2D_DESC_INIT;
+  describe_window(node, weights, desc);
+  desc.input_channels = weights.dims[1] * desc.groups;
   desc.output_channels = weights.dims[0];
   desc.weight_order = TW_OIHW;
   return desc;
 }
+
+// Weights that are dequantized have no floats of their own.
+struct FloatWeights {
+  explicit FloatWeights(const Value& value)
+      : dequantized(value.data ? Floats() : floats(value)),
+        data(value.data ? value.data() : dequantized.data()),
+        type(value.data ? value.type : TW_F32) {}
+
+  Floats dequantized;
+  const void* data;
+  tw_type type;
+};
 
 struct QuantizedWeights {
   // The node has the values, their scales and their zero points as inputs from `first` on.
@@ -51,7 +70,7 @@ struct QuantizedWeights {
   }
 
   const Value& values;
-  std::vector<float> scales;
+  Floats scales;
   int32_t zero_point;
 };
 
@@ -78,7 +97,7 @@ Tensor convolve_8_bits(Builder& builder, const Node& node, const Tensor& x,
 }
 
 // Integer sums count whole steps, which may be too coarse for a bias that is not on them.
-std::vector<int32_t> bias_in_steps(const std::vector<float>& bias, const std::vector<float>& scales,
+std::vector<int32_t> bias_in_steps(const Floats& bias, const Floats& scales,
                                    const Requantization& ends) {
   constexpr double kLargestShift = 1.0 / 16;  // of the output's step
   std::vector<int32_t> result(bias.size());
@@ -94,33 +113,43 @@ std::vector<int32_t> bias_in_steps(const std::vector<float>& bias, const std::ve
   return result;
 }
 
-Tensor conv(Builder& builder, const Node& node) {
+Tensor convolve_floats(Builder& builder, const Node& node, const Tensor& x) {
   const Value& weights = constant(node.input(1), kVariableWeights);
   const tw_layout layout = layout_of(weights);
   tw_conv2d_desc desc = describe(node, layout);
-  const std::vector<float> bias = bias_of(node.input(2), desc.output_channels);
+  const Floats bias = bias_of(node.input(2), desc.output_channels);
+  const auto create = [&] {
+    const FloatWeights source(weights);
+    desc.weights = source.data;
+    desc.bias = node.input(2) != nullptr ? bias.data() : nullptr;
+    desc.arithmetic.type = x.type;
+    desc.arithmetic.weight_type = source.type;
+    return client::create(tw_conv2d_create, &desc);
+  };
+  return from_nhwc(builder, builder.apply_packed(create, to_nhwc(builder, x, layout.rank)),
+                   layout.rank);
+}
 
+Tensor conv(Builder& builder, const Node& node) {
   const auto quantized = [&](const Tensor& x, const Requantization& ends) {
+    const Value& weights = constant(node.input(1), kVariableWeights);
     require(is_dequantized(&weights), "its weights are floats");
+    const tw_layout layout = layout_of(weights);
     const QuantizedWeights source(*weights.producer, 0);
     require(source.scales.size() == 1 ||
                 axis_index(weights.producer->integer("axis", 1), layout.rank) == 0,
             "its weights are not scaled by output channel");
+    const Floats bias = bias_of(node.input(2), layout.dims[0]);
     return convolve_8_bits(builder, node, x, source, bias_in_steps(bias, source.scales, ends),
                            ends);
   };
   if (const std::optional<Tensor> y = in_8_bits(builder, node, quantized)) return *y;
+  return convolve_floats(builder, node, builder.floating(node.input(0)));
+}
 
-  const Tensor x = to_nhwc(builder, builder.floating(node.input(0)), layout.rank);
-  const auto create = [&] {
-    const std::vector<float> dequantized = weights.data ? std::vector<float>() : floats(weights);
-    desc.weights = weights.data ? weights.data() : dequantized.data();
-    desc.bias = node.input(2) != nullptr ? bias.data() : nullptr;
-    desc.arithmetic.type = x.type;
-    desc.arithmetic.weight_type = weights.data ? weights.type : TW_F32;
-    return client::create(tw_conv2d_create, &desc);
-  };
-  return from_nhwc(builder, builder.apply_packed(create, x), layout.rank);
+Tensor fused_conv(Builder& builder, const Node& node) {
+  const Tensor y = convolve_floats(builder, node, builder.f32(node.input(0)));
+  return activate(builder, node, builder.plus(y, node.input(3)));
 }
 
 Tensor qlinear_conv(Builder& builder, const Node& node) {
@@ -134,46 +163,35 @@ Tensor qlinear_conv(Builder& builder, const Node& node) {
                           .clamp = TW_CLAMP_INIT});
 }
 
-// Where windows do not overlap, each pixel makes a block of its own: a 1x1 convolution computes the
-// block as channels, and depth-to-space spreads them out.
 Tensor conv_transpose(Builder& builder, const Node& node) {
+  require(!node.has("output_shape"),
+          "with output_shape, its padding depends on its input's lengths");
   const Value& weights = constant(node.input(1), kVariableWeights);
   const tw_layout layout = layout_of(weights);
-  const size_t inputs = layout.dims[0], outputs = layout.dims[1], block = layout.dims[2],
-               taps = block * block;
-  const auto all_are = [&](const char* key, int64_t usual, size_t wanted) {
-    const Integers given = node.attribute(key, Integers{usual});
-    return std::ranges::count(given, wanted) == std::ssize(given);
-  };
-  require(layout.rank == 4 && inputs * outputs != 0 && block >= 2 && layout.dims[3] == block &&
-              all_are("strides", 1, block) && all_are("dilations", 1, 1) && all_are("pads", 0, 0) &&
-              all_are("output_padding", 0, 0) && node.integer("group", 1) == 1 &&
-              !node.has("output_shape"),
-          "it is not square, with a stride that equals its kernel, and without groups or padding");
-  const std::vector<float> channel_bias = bias_of(node.input(2), outputs);
+  tw_conv_transpose2d_desc desc = TW_CONV_TRANSPOSE2D_DESC_INIT;
+  describe_window(node, layout, desc);
+  const size_t axes = layout.rank - 2;
+  const Integers extra = node.attribute("output_padding", Integers(axes));
+  require(extra.size() == axes, "its attributes differ in rank");
+  for (size_t i = 0, axis = 2 - axes; i < axes; ++i, ++axis) {
+    desc.output_padding[axis] = extra[i];
+    require(
+        desc.output_padding[axis] < std::max(desc.window.stride[axis], desc.window.dilation[axis]),
+        "its output_padding is out of range");
+  }
+  desc.input_channels = layout.dims[0];
+  desc.output_channels = layout.dims[1] * desc.groups;
+  desc.weight_order = TW_IOHW;
+  const Floats bias = bias_of(node.input(2), desc.output_channels);
   const auto create = [&] {
-    const std::vector<float> given = floats(weights);
-    std::vector<float> matrix(given.size()), bias(taps * outputs);
-    for (size_t row = 0; row < bias.size(); ++row) {
-      bias[row] = channel_bias[row % outputs];
-      for (size_t i = 0; i < inputs; ++i)
-        matrix[row * inputs + i] = given[(i * outputs + row % outputs) * taps + row / outputs];
-    }
-    tw_conv2d_desc desc = TW_CONV2D_DESC_INIT;
-    desc.window.same_padding = true;  // which pads nothing, but allows an empty image
-    desc.input_channels = inputs;
-    desc.output_channels = bias.size();
-    desc.weights = matrix.data();
-    desc.bias = bias.data();
-    desc.arithmetic.type = TW_TYPE_NONE;
-    return client::create(tw_conv2d_create, &desc);
+    const FloatWeights source(weights);
+    desc.weights = source.data;
+    desc.weight_type = source.type;
+    desc.bias = node.input(2) != nullptr ? bias.data() : nullptr;
+    return client::create(tw_conv_transpose2d_create, &desc);
   };
-  const Tensor deep =
-      builder.apply_packed(create, to_nhwc(builder, builder.floating(node.input(0))));
-  tw_depth_to_space_desc blocks = TW_DEPTH_TO_SPACE_DESC_INIT;
-  blocks.block = block;
-  return from_nhwc(builder,
-                   builder.apply(client::create(tw_depth_to_space_create, &blocks), {deep}));
+  const Tensor x = to_nhwc(builder, builder.floating(node.input(0)), layout.rank);
+  return from_nhwc(builder, builder.apply_packed(create, x), layout.rank);
 }
 
 }  // namespace
@@ -181,7 +199,8 @@ Tensor conv_transpose(Builder& builder, const Node& node) {
 Translators convolution_translators() {
   return {{"Conv", {conv, Gain::always}},
           {"ConvTranspose", {conv_transpose, Gain::always}},
-          {"QLinearConv", {qlinear_conv, Gain::always}}};
+          {"QLinearConv", {qlinear_conv, Gain::always}},
+          {"com.microsoft.FusedConv", {fused_conv, Gain::always}}};
 }
 
 }  // namespace tw::ort

@@ -24,6 +24,26 @@ Translator binary(tw_function which) {
   }};
 }
 
+Tensor mean(Builder& builder, const Node& node) {
+  const Tensor sum = binary(TW_ADD).translate(builder, node);
+  return builder.function(TW_DIVIDE, {sum, builder.number(static_cast<float>(node.inputs.size()))});
+}
+
+// A product with ones broadcasts as Expand does. A line of them for each axis takes little memory.
+Tensor expand(Builder& builder, const Node& node) {
+  constexpr int64_t kMaxLength = 1 << 16;
+  const Integers shape = list(node, 1, "shape");
+  Tensor x = builder.f32(node.input(0));
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    require(shape[axis] >= 0 && shape[axis] <= kMaxLength, "a length is out of range");
+    std::vector<size_t> line(shape.size(), 1);
+    line[axis] = shape[axis];
+    // The first line also gives the result its rank.
+    if (axis == 0 || shape[axis] != 1) x = builder.function(TW_MULTIPLY, {x, builder.ones(line)});
+  }
+  return x;
+}
+
 // The exponent alone may be an integer.
 Tensor power(Builder& builder, const Node& node) {
   const Value* exponent = node.input(1);
@@ -58,8 +78,7 @@ Translator swish(float usual_alpha) {
 // Some of the host's own forms add a bias first.
 Translator gelu(const char* usual_approximation) {
   return {[=](Builder& builder, const Node& node) {
-    Tensor x = builder.f32(node.input(0));
-    if (node.input(1) != nullptr) x = builder.function(TW_ADD, {x, builder.f32(node.input(1))});
+    const Tensor x = builder.plus(builder.f32(node.input(0)), node.input(1));
     return builder.function(
         node.text("approximate", usual_approximation) == "tanh" ? TW_GELU_TANH : TW_GELU, {x});
   }};
@@ -81,7 +100,7 @@ Tensor batch_norm(Builder& builder, const Node& node) {
   const auto read = [&](size_t index) {
     return floats(constant(node.input(index), "its statistics are not constant"));
   };
-  const std::vector<float> scale = read(1), bias = read(2), mean = read(3), variance = read(4);
+  const Floats scale = read(1), bias = read(2), mean = read(3), variance = read(4);
   require(
       bias.size() == scale.size() && mean.size() == scale.size() && variance.size() == scale.size(),
       "its constants differ in length");
@@ -108,12 +127,14 @@ Translators elementwise_translators() {
           {"Div", binary(TW_DIVIDE)},
           {"Erf", unary(TW_ERF)},
           {"Exp", unary(TW_EXP)},
+          {"Expand", {expand}},
           {"Gelu", gelu("none")},
           {"HardSigmoid", unary(TW_HARD_SIGMOID, 0.2F, 0.5F)},
           {"HardSwish", unary(TW_HARD_SWISH)},
           {"LeakyRelu", unary(TW_LEAKY_RELU, 0.01F)},
           {"Log", unary(TW_LOG)},
           {"Max", binary(TW_MAX)},
+          {"Mean", {mean}},
           {"Min", binary(TW_MIN)},
           {"Mul", binary(TW_MULTIPLY)},
           {"Neg", unary(TW_NEGATE)},

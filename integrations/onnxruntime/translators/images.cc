@@ -3,10 +3,6 @@
 namespace tw::ort {
 namespace {
 
-void require_image(size_t rank) {
-  require(rank == 3 || rank == 4, "it has neither one spatial axis nor two");
-}
-
 size_t window_size(int64_t value, int64_t least) {
   constexpr int64_t kLimit = sizeof(size_t) > 4 ? 1 << 20 : 1 << 14;  // as tw_window gives it
   require(value >= least && value <= kLimit, "its window is out of range");
@@ -14,6 +10,10 @@ size_t window_size(int64_t value, int64_t least) {
 }
 
 }  // namespace
+
+void require_image(size_t rank) {
+  require(rank == 3 || rank == 4, "it has neither one spatial axis nor two");
+}
 
 Tensor to_nhwc(Builder& builder, const Tensor& x, size_t rank) {
   require_image(rank);

@@ -5,6 +5,8 @@
 
 namespace tw::ort {
 
+void require_image(size_t rank);
+
 // The graph makes views of these, so they cost nothing between two operators. An image of rank 3
 // gets a height of 1.
 Tensor to_nhwc(Builder& builder, const Tensor& x, size_t rank = 4);

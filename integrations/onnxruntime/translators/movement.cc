@@ -1,6 +1,6 @@
 // Operators that only move elements.
-#include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "integrations/onnxruntime/translator.h"
 #include "integrations/onnxruntime/translators/images.h"
@@ -8,20 +8,15 @@
 namespace tw::ort {
 namespace {
 
-// An axis for the library, which checks it against each run's rank.
-int32_t any_axis(int64_t axis) {
-  axis_index(axis, TW_MAX_RANK);
-  return static_cast<int32_t>(axis);
-}
-
-// The dimensions of a reshape that keeps an input's first `count`.
-Integers input_dims(int64_t count) {
-  Integers dims(count);
-  for (int64_t axis = 0; axis < count; ++axis) dims[axis] = TW_INPUT_DIM(axis);
-  return dims;
-}
+// The most pieces that a Gather or a Tile may join, since each is copied on its own.
+constexpr int64_t kMaxPieces = 16;
 
 Tensor identity(Builder& builder, const Node& node) { return builder.stored(node.input(0)); }
+
+Tensor dropout(Builder& builder, const Node& node) {
+  require(node.input(2) == nullptr && node.output(1) == nullptr, "it may train, or gives its mask");
+  return identity(builder, node);
+}
 
 Tensor transpose(Builder& builder, const Node& node) {
   std::vector<int32_t> permutation;
@@ -134,42 +129,36 @@ Tensor move_blocks(Builder& builder, const Node& node) {
   return last ? y : from_nhwc(builder, y);
 }
 
-// Repeats each row (axis 1) or each pixel (axis 2) of an NHWC image. The copies are joined along
-// the next axis, then split off it and merged into this one.
-Tensor repeat(Builder& builder, const Tensor& x, int32_t axis, int64_t times) {
-  if (times == 1) return x;
-  Integers apart = input_dims(4), merged = input_dims(5);
-  apart[axis + 1] = TW_INFERRED_DIM;
-  apart.insert(apart.begin() + axis + 1, times);
-  merged[axis] = TW_INFERRED_DIM;
-  merged.erase(merged.begin() + axis + 1);
-  return builder.reshape(builder.reshape(builder.concat(std::vector(times, x), axis + 1), apart),
-                         merged);
+// Each run of consecutive indices is a slice.
+Tensor gather(Builder& builder, const Node& node) {
+  const Value& given = constant(node.input(1), "its indices are not constant");
+  const Integers indices = integers(given);
+  const int64_t rank = rank_of(node.input(0));
+  const auto axis = static_cast<int32_t>(axis_index(node.integer("axis", 0), rank));
+  const Tensor x = builder.stored(node.input(0));
+  require(!indices.empty() && std::ranges::max(indices) < INT64_MAX,
+          "its indices are empty, or out of range");
+  std::vector<Tensor> runs;
+  for (size_t first = 0, i = 0; i < indices.size(); ++i) {
+    const int64_t stop = indices[i] == -1 ? INT64_MAX : indices[i] + 1;
+    if (i + 1 < indices.size() && indices[i + 1] == stop) continue;
+    require(std::ssize(runs) < kMaxPieces, "its indices are scattered");
+    runs.push_back(builder.slice(x, axis, indices[std::exchange(first, i + 1)], stop, 1));
+  }
+  // A slice drops an index that is out of range, and the reshape then fails.
+  Integers dims = input_dims(rank);
+  dims.insert(dims.erase(dims.begin() + axis), given.shape->begin(), given.shape->end());
+  return builder.reshape(runs.size() == 1 ? runs[0] : builder.concat(runs, axis), dims);
 }
 
-Tensor resize(Builder& builder, const Node& node) {
-  constexpr float kLargestScale = 8;
-  constexpr const char* kReason = "it does not repeat each pixel of an image, up to 8 times a side";
-  const std::string coordinates = node.text("coordinate_transformation_mode", "half_pixel");
-  const std::string rounding = node.text("nearest_mode", "round_prefer_floor");
-  const bool repeats = coordinates == "asymmetric"
-                           ? rounding == "floor"
-                           : coordinates.ends_with("half_pixel") && rounding.starts_with("round");
-  require(node.version >= 11 && repeats && node.text("mode", "nearest") == "nearest" &&
-              !node.has("axes"),
-          kReason);
-  Integers scales;
-  for (const float scale : floats(constant(node.input(2), kReason))) {
-    require(scale >= 1 && scale <= kLargestScale && scale == std::floor(scale), kReason);
-    scales.push_back(static_cast<int64_t>(scale));
+Tensor tile(Builder& builder, const Node& node) {
+  const Integers repeats = list(node, 1, "repeats");
+  Tensor x = builder.stored(node.input(0));
+  for (int32_t axis = 0; axis < std::ssize(repeats); ++axis) {
+    require(repeats[axis] > 0 && repeats[axis] <= kMaxPieces, "it does not make 1 to 16 copies");
+    if (repeats[axis] > 1) x = builder.concat(std::vector(repeats[axis], x), axis);
   }
-  require(scales.size() == 4 && scales[0] == 1 && (scales[1] == 1 || scales[3] == 1), kReason);
-  const auto enlarge = [&](const Tensor& image, int64_t down, int64_t across) {
-    return repeat(builder, repeat(builder, image, 2, across), 1, down);
-  };
-  const Tensor x = builder.stored(node.input(0));
-  if (scales[1] != 1) return enlarge(x, scales[1], scales[2]);
-  return from_nhwc(builder, enlarge(to_nhwc(builder, x), scales[2], scales[3]));
+  return x;
 }
 
 }  // namespace
@@ -177,7 +166,8 @@ Tensor resize(Builder& builder, const Node& node) {
 Translators movement_translators() {
   return {{"Concat", {concat}},       {"DepthToSpace", {move_blocks, Gain::always}},
           {"Flatten", {flatten}},     {"Identity", {identity}},
-          {"Reshape", {reshape}},     {"Resize", {resize}},
+          {"Reshape", {reshape}},     {"Dropout", {dropout}},
+          {"Gather", {gather}},       {"Tile", {tile}},
           {"Slice", {slice}},         {"SpaceToDepth", {move_blocks, Gain::always}},
           {"Split", {split}},         {"Squeeze", {squeeze}},
           {"Transpose", {transpose}}, {"Unsqueeze", {unsqueeze}}};

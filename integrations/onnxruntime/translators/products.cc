@@ -1,5 +1,6 @@
-// Gemm and MatMul.
+// Gemm and MatMul, and the host's fused forms of them.
 #include "integrations/onnxruntime/translator.h"
+#include "integrations/onnxruntime/translators/activation.h"
 
 namespace tw::ort {
 namespace {
@@ -22,27 +23,35 @@ Tensor product(Builder& builder, const Node& node, const Tensor& left) {
   return builder.apply_packed(create, left);
 }
 
+Tensor scaled(Builder& builder, const Tensor& x, float factor) {
+  return factor == 1 ? x : builder.function(TW_MULTIPLY, {x, builder.number(factor)});
+}
+
 Tensor matmul(Builder& builder, const Node& node) {
   require(rank_of(node.input(0)) >= 2 && rank_of(node.input(1)) >= 2, "a side is a vector");
-  return product(builder, node, builder.floating(node.input(0)));
+  require(node.integer("transBatchA", 0) == 0 && node.integer("transBatchB", 0) == 0,
+          "it transposes its batch");
+  const float alpha = node.attribute("alpha", 1.0F);
+  const Tensor left = alpha == 1 ? builder.floating(node.input(0)) : builder.f32(node.input(0));
+  return scaled(builder, product(builder, node, left), alpha);
 }
 
 Tensor gemm(Builder& builder, const Node& node) {
-  const auto scaled = [&](const Tensor& x, float factor) {
-    return factor == 1 ? x : builder.function(TW_MULTIPLY, {x, builder.number(factor)});
-  };
-  const Tensor y =
-      scaled(product(builder, node, builder.f32(node.input(0))), node.attribute("alpha", 1.0F));
-  const float beta = node.attribute("beta", 1.0F);
-  if (node.input(2) == nullptr || beta == 0) return y;
-  return builder.function(TW_ADD, {y, scaled(builder.f32(node.input(2)), beta)});
+  Tensor y = scaled(builder, product(builder, node, builder.f32(node.input(0))),
+                    node.attribute("alpha", 1.0F));
+  if (const float beta = node.attribute("beta", 1.0F); node.input(2) != nullptr && beta != 0)
+    y = builder.function(TW_ADD, {y, scaled(builder, builder.f32(node.input(2)), beta)});
+  return activate(builder, node, y);
 }
 
 }  // namespace
 
 Translators product_translators() {
   // The host fuses a MatMul of f32 with the nodes around it, as in attention.
-  return {{"Gemm", {gemm, Gain::always}}, {"MatMul", {matmul, Gain::in_f16}}};
+  return {{"Gemm", {gemm, Gain::always}},
+          {"MatMul", {matmul, Gain::in_f16}},
+          {"com.microsoft.FusedGemm", {gemm, Gain::always}},
+          {"com.microsoft.FusedMatMul", {matmul, Gain::in_f16}}};
 }
 
 }  // namespace tw::ort

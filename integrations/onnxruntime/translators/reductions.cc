@@ -25,7 +25,7 @@ bool may_miss_image(const Node& node, const tw_window& window, size_t axis) {
          shape[shape.size() - 2 + axis] < static_cast<int64_t>(window.dilation[axis]);
 }
 
-tw_pooling pooling_of(const Node& node, bool average) {
+tw_pooling pooling_of(const Node& node) {
   tw_pooling pooling = TW_POOLING_INIT;
   pooling.global = node.op.starts_with("Global");
   if (pooling.global) return pooling;
@@ -33,7 +33,6 @@ tw_pooling pooling_of(const Node& node, bool average) {
   const tw_window& window = pooling.window =
       window_of(node, node.attribute("kernel_shape", Integers{}));
   const bool dilated = window.dilation[0] != 1 || window.dilation[1] != 1;
-  require(!dilated || !average, "it averages with dilation");
   require(auto_pad(node) == "NOTSET" || !(dilated || pooling.ceil_mode),
           "hosts differ on auto_pad with dilation or ceil_mode");
   for (size_t axis = 0; axis < 2; ++axis) {
@@ -63,9 +62,9 @@ client::Operator create_pool(const Node& node, const tw_pooling& pooling, bool a
 }
 
 Tensor pool(Builder& builder, const Node& node) {
-  require(node.outputs.size() == 1 || node.outputs[1] == nullptr, "it gives indices");
+  require(node.output(1) == nullptr, "it gives indices");
   const bool average = node.op.ends_with("AveragePool");
-  const tw_pooling plain = pooling_of(node, average);
+  const tw_pooling plain = pooling_of(node);
   const size_t rank =
       plain.global ? rank_of(node.input(0)) : node.attribute("kernel_shape", Integers{}).size() + 2;
   const auto compute = [&](const Tensor& x, const tw_pooling& pooling) {
@@ -85,30 +84,49 @@ Tensor pool(Builder& builder, const Node& node) {
   return compute(input_for(builder, node, average), plain);
 }
 
+Tensor reduce(Builder& builder, const Node& node, tw_reduction kind, const Tensor& x) {
+  std::vector<int32_t> axes;
+  for (const int64_t axis : list(node, 1, "axes"))
+    axes.push_back(axis_index(axis, rank_of(node.input(0))));
+  tw_reduce_desc desc = TW_REDUCE_DESC_INIT;
+  desc.kind = kind;
+  desc.axes = axes.data();
+  desc.axis_count =
+      axes.empty() && node.integer("noop_with_empty_axes", 0) == 0 ? TW_ALL_AXES : axes.size();
+  desc.keep_dims = node.integer("keepdims", 1) != 0;
+  desc.flags = TW_MEAN_OF_NOTHING_IS_ZERO;
+  return builder.apply(client::create(tw_reduce_create, &desc), {x});
+}
+
 Translator reduction(tw_reduction kind) {
   return {[kind](Builder& builder, const Node& node) {
-    const Tensor x = input_for(builder, node, kind == TW_REDUCE_SUM || kind == TW_REDUCE_MEAN);
-    std::vector<int32_t> axes;
-    for (const int64_t axis : list(node, 1, "axes"))
-      axes.push_back(axis_index(axis, rank_of(node.input(0))));
-    tw_reduce_desc desc = TW_REDUCE_DESC_INIT;
-    desc.kind = kind;
-    desc.axes = axes.data();
-    desc.axis_count =
-        axes.empty() && node.integer("noop_with_empty_axes", 0) == 0 ? TW_ALL_AXES : axes.size();
-    desc.keep_dims = node.integer("keepdims", 1) != 0;
-    desc.flags = TW_MEAN_OF_NOTHING_IS_ZERO;
-    return builder.apply(client::create(tw_reduce_create, &desc), {x});
+    const bool sums = kind == TW_REDUCE_SUM || kind == TW_REDUCE_MEAN;
+    return reduce(builder, node, kind, input_for(builder, node, sums));
   }};
+}
+
+Tensor sum_of_squares(Builder& builder, const Node& node) {
+  const Tensor x = builder.f32(node.input(0));
+  return reduce(builder, node, TW_REDUCE_SUM, builder.function(TW_MULTIPLY, {x, x}));
+}
+
+Tensor l2_norm(Builder& builder, const Node& node) {
+  return builder.function(TW_SQRT, {sum_of_squares(builder, node)});
 }
 
 }  // namespace
 
 Translators reduction_translators() {
-  return {{"AveragePool", {pool, Gain::always}},   {"GlobalAveragePool", {pool, Gain::always}},
-          {"GlobalMaxPool", {pool, Gain::always}}, {"MaxPool", {pool, Gain::always}},
-          {"ReduceMax", reduction(TW_REDUCE_MAX)}, {"ReduceMean", reduction(TW_REDUCE_MEAN)},
-          {"ReduceMin", reduction(TW_REDUCE_MIN)}, {"ReduceSum", reduction(TW_REDUCE_SUM)}};
+  return {{"AveragePool", {pool, Gain::always}},
+          {"GlobalAveragePool", {pool, Gain::always}},
+          {"GlobalMaxPool", {pool, Gain::always}},
+          {"MaxPool", {pool, Gain::always}},
+          {"ReduceL2", {l2_norm}},
+          {"ReduceMax", reduction(TW_REDUCE_MAX)},
+          {"ReduceMean", reduction(TW_REDUCE_MEAN)},
+          {"ReduceMin", reduction(TW_REDUCE_MIN)},
+          {"ReduceSum", reduction(TW_REDUCE_SUM)},
+          {"ReduceSumSquare", {sum_of_squares}}};
 }
 
 }  // namespace tw::ort
