@@ -1,6 +1,7 @@
 #include "src/operators/gemm/gather.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace tw {
 
@@ -8,10 +9,6 @@ WindowGatherer::WindowGatherer(const Geometry& geometry, size_t dense_bytes, con
     : geometry_(geometry),
       format_(format),
       widener_(format.src, format.dst),
-      padding_(geometry.pointwise
-                   ? 0
-                   : std::max(format.channels, widener_.width()) * size_of(format.src),
-               static_cast<uint8_t>(format.zero_point)),
       dense_taps_(geometry.w.kernel == 1 ||
                   (geometry.w.dilation == 1 &&
                    geometry.input.pixel == format.channels * size_of(format.src))),
@@ -35,26 +32,29 @@ void WindowGatherer::widen(const void* input, WidenArgs args) const {
 }
 
 void WindowGatherer::pad(std::byte* dst, size_t taps) const {
-  if (taps == 0) return;
-  widener_({.src = padding_.data(),
-            .dst = dst,
-            .count = padding_.size() / size_of(format_.src),
-            .inner = {taps, 0, tap_bytes_},
-            .zero = format_.shift});
+  const int zero = format_.zero_point - format_.shift;
+  if (format_.dst == Type::s16) {
+    std::fill_n(reinterpret_cast<int16_t*>(dst), taps * format_.channels,
+                static_cast<int16_t>(zero));
+  } else if (taps != 0) {
+    std::memset(dst, zero, taps * tap_bytes_);
+  }
 }
 
 void WindowGatherer::gather_clipped(const void* input, const void* corner, Pixel pixel,
                                     std::byte* dst) const {
   const auto &h = geometry_.h, &w = geometry_.w;
   const Range rows = h.taps(pixel.y), columns = w.taps(pixel.x);
+  const size_t run_taps = dense_taps_ ? columns.size() : 1;
   size_t done = 0;
   for (size_t ky = rows.begin; ky < rows.end && !columns.empty(); ++ky) {
     const size_t tap = ky * w.kernel + columns.begin;
     pad(dst + done * tap_bytes_, tap - done);
-    widen(input, {.src = geometry_.input.at(corner, 0, ky * h.dilation, columns.begin * w.dilation),
-                  .dst = dst + tap * tap_bytes_,
-                  .count = format_.channels,
-                  .inner = {columns.size(), w.dilation * geometry_.input.pixel, tap_bytes_}});
+    widen(input,
+          {.src = geometry_.input.at(corner, 0, ky * h.dilation, columns.begin * w.dilation),
+           .dst = dst + tap * tap_bytes_,
+           .count = run_taps * format_.channels,
+           .inner = {columns.size() / run_taps, w.dilation * geometry_.input.pixel, tap_bytes_}});
     done = tap + columns.size();
   }
   pad(dst + done * tap_bytes_, geometry_.taps() - done);
@@ -81,8 +81,13 @@ void WindowGatherer::gather(const void* input, size_t first_channel, const Pixel
     } else {
       taken = std::min({pixels, walk.left_in_row(pixel), geometry_.interior_columns.end - pixel.x});
       const Loop along = {taken, w.stride * strides.pixel, format_.row_bytes};
-      widen(input, {corner, rows, w.kernel * format_.channels, h.kernel == 1 ? along : down,
-                    h.kernel == 1 ? Loop{} : along});
+      // The long loop is best inside, unless the last run would then spill into the next pixel's
+      // row.
+      const bool along_inside =
+          h.kernel == 1 ||
+          (h.kernel - 1) * down.dst + widener_.width() * size_of(format_.dst) <= format_.row_bytes;
+      widen(input, {corner, rows, w.kernel * format_.channels, along_inside ? along : down,
+                    along_inside ? down : along});
     }
     walk.move(pixel, taken);
   }

@@ -36,9 +36,9 @@ class WindowGatherer {
   Geometry geometry_;
   Format format_;
   Widener widener_;
-  std::vector<uint8_t> padding_;  // one tap of it
-  bool dense_taps_;               // whether the taps along a kernel row are adjacent in memory
-  size_t tap_bytes_;              // once gathered
+
+  bool dense_taps_;   // whether the taps along a kernel row are adjacent in memory
+  size_t tap_bytes_;  // once gathered
   size_t dense_bytes_;
 };
 
