@@ -46,7 +46,7 @@ class LayerChainer {
  private:
   static bool stays_in_cache(const View& view) {
     return element_count(view.layout) * element_bytes(view.layout.type) <=
-           machine().l2_bytes * TUNE("CT", 0.5);
+           machine().l2_bytes * TUNE("CT", 1);
   }
 
   // A norm's moments, and the rows' part of a mean, are taken by the chain that writes their input.
@@ -95,7 +95,7 @@ class LayerChainer {
     const Candidate first = candidate(*source), second = candidate(index);
     const double band_slots = first.band_slots + second.band_slots;
     if (!first.computes_boxes || !second.computes_boxes || !second.reads_windows ||
-        first.links + second.links > kMaxLinks ||
+        first.links + second.links > TUNE("CL", kMaxLinks) ||
         (second.overlaps && (first.coarse || second.coarse) && !TUNE("CO", 0)) ||
         band_slots > rereading_slots(machine().l2_bytes * TUNE("CW", 0.5)))
       return;

@@ -139,7 +139,7 @@ class Chain final : public Plan {
   // The buffers should stay in L2. Whole rows are best, since strips compute their edges twice.
   void choose_buffered_block() {
     constexpr size_t kNarrowestStrip = 32;
-    const double budget = machine().l2_bytes / 3.0;
+    const double budget = 0.6 * machine().l2_bytes;
     size_t coarsest_rows = 1;
     for (const Link& link : links_) {
       const Plan& plan = head(link);
@@ -154,7 +154,8 @@ class Chain final : public Plan {
                             grain.columns));
     }
     block_ = {.rows = coarsest_rows, .columns = extents.columns};
-    while (size_buffers() > 2 * budget && block_.columns > std::max(grain.columns, kNarrowestStrip))
+    while (size_buffers() > 1.25 * budget &&
+           block_.columns > std::max(grain.columns, kNarrowestStrip))
       block_.columns = divide_up(block_.columns, 2);
     for (size_t fitting = block_.rows; fitting < extents.rows; fitting = block_.rows) {
       block_.rows += std::max(coarsest_rows, round_down(fitting / 4, coarsest_rows));

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cassert>
+#include <map>  // TUNE
 #include <new>
 
 #include "src/dispatch/machine.h"
@@ -35,7 +36,8 @@ struct alignas(kCacheLine) Share {
     for (uint64_t seen = claimed.load(std::memory_order_relaxed);;) {
       const uint64_t next = std::max(seen, first);
       if (next - first >= count) return count;
-      if (claimed.compare_exchange_weak(seen, next + 1, std::memory_order_relaxed)) return next - first;
+      if (claimed.compare_exchange_weak(seen, next + 1, std::memory_order_relaxed))
+        return next - first;
     }
   }
 
@@ -46,12 +48,13 @@ struct alignas(kCacheLine) Share {
 
 class Schedule::SharedRun {
  public:
-  SharedRun(const Schedule& schedule, const RunMemory& memory, size_t threads, Cancellation cancellation)
+  SharedRun(const Schedule& schedule, const RunMemory& memory, size_t threads,
+            Cancellation cancellation)
       : schedule_(schedule),
         memory_(memory),
         threads_(threads),
         cancellation_(cancellation),
-        progress_(new(schedule.scratch_of(schedule.threads_, memory)) Progress),
+        progress_(new (schedule.scratch_of(schedule.threads_, memory)) Progress),
         shares_(reinterpret_cast<Share*>(progress_ + 1)) {
     std::uninitialized_default_construct_n(shares_, threads);
     std::fegetenv(&callers_mode_);
@@ -63,7 +66,8 @@ class Schedule::SharedRun {
   void work(size_t item) {
     const ScopedFloatMode mode(&callers_mode_);
     const std::vector<Step>& steps = schedule_.steps_;
-    for (uint32_t index = 0; (index = progress_->step.load(std::memory_order_acquire)) < steps.size();) {
+    for (uint32_t index = 0;
+         (index = progress_->step.load(std::memory_order_acquire)) < steps.size();) {
       const Step& step = steps[index];
       const size_t owners = std::min({step.threads, threads_, step.tasks()});
       // A small step is left to its owners, unless they seem to be missing.
@@ -71,8 +75,9 @@ class Schedule::SharedRun {
       if (item >= owners && spin_until([&] { return has_ended(index); }, kOwnersTime)) continue;
       const size_t done = claim_tasks(item, index, owners);
       if (index + 1 == steps.size()) return;
-      if (done != 0 && progress_->finished_tasks.fetch_add(done, std::memory_order_acq_rel) + done ==
-                           steps[index + 1].tasks_before) {
+      if (done != 0 &&
+          progress_->finished_tasks.fetch_add(done, std::memory_order_acq_rel) + done ==
+              steps[index + 1].tasks_before) {
         end_step(index);
       } else {
         wait_for_end(index, item);
@@ -81,7 +86,9 @@ class Schedule::SharedRun {
   }
 
  private:
-  bool has_ended(uint32_t index) const { return progress_->step.load(std::memory_order_relaxed) != index; }
+  bool has_ended(uint32_t index) const {
+    return progress_->step.load(std::memory_order_relaxed) != index;
+  }
 
   size_t claim_tasks(size_t item, uint32_t index, size_t owners) {
     const Step& step = schedule_.steps_[index];
@@ -91,7 +98,8 @@ class Schedule::SharedRun {
     for (size_t i = 0; i < owners; ++i) {
       const size_t owner = (item + i) % owners;
       const Range tasks = split[owner];
-      for (size_t task = 0; (task = shares_[owner].claim(index, tasks.size())) < tasks.size(); ++done)
+      for (size_t task = 0; (task = shares_[owner].claim(index, tasks.size())) < tasks.size();
+           ++done)
         schedule_.run_part(step, step.grid[tasks.begin + task], memory_, scratch);
     }
     return done;
@@ -194,8 +202,8 @@ void Schedule::run_part(const Step& step, const Region& region, const RunMemory&
     using Base = Address::Base;
     const void* base = address.base == Base::input    ? memory.inputs[address.index]
                        : address.base == Base::output ? memory.outputs[address.index]
-                       : address.base == Base::arena ? static_cast<void*>(arena)
-                                                              : nullptr;
+                       : address.base == Base::arena  ? static_cast<void*>(arena)
+                                                      : nullptr;
     return advance(const_cast<void*>(base), address.offset);
   };
   Buffers buffers;
@@ -220,13 +228,16 @@ size_t Schedule::usable_threads(const tw_executor* executor) const {
   if (executor == nullptr) return 1;
   non_null(executor->parallel_for, "executor->parallel_for");
   if (executor->concurrency == 0) invalid("executor->concurrency is 0");
-  const bool awake = threads_ > 1 && executor->awake != nullptr && executor->awake(executor->context);
+  const bool awake =
+      threads_ > 1 && executor->awake != nullptr && executor->awake(executor->context);
   return std::min(awake ? threads_ : threads_worth_waking_, executor->concurrency);
 }
 
-bool Schedule::run(const RunMemory& memory, const tw_executor* executor, Cancellation cancellation) const {
+bool Schedule::run(const RunMemory& memory, const tw_executor* executor,
+                   Cancellation cancellation) const {
   const size_t threads = usable_threads(executor);
   if (threads == 1) {
+#include "/tmp/prof.inc"  // TUNE
     for (const Step& step : steps_) {
       if (cancellation.requested()) return false;
       run_part(step, step.plan->extents.all(), memory, scratch_of(0, memory));

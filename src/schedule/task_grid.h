@@ -17,7 +17,7 @@ class TaskGrid {
   Region operator[](size_t task) const;
 
  private:
-  TaskGrid(const Plan& plan, size_t pixel_parts, size_t channel_parts);
+  TaskGrid(const Plan& plan, size_t pixel_parts, size_t column_parts, size_t channel_parts);
 
   size_t pixel_parts() const { return images_.parts() * rows_.parts() * columns_.parts(); }
   double finishing_slots(const Plan& plan, size_t threads) const;

@@ -8,6 +8,7 @@
 #include "src/operators/winograd/fused.h"
 #include "src/runtime/intern.h"
 
+#define TUNE(n, d) (getenv(n) ? atof(getenv(n)) : (d))
 namespace tw {
 namespace {
 
@@ -71,9 +72,14 @@ std::unique_ptr<Plan> select_algorithm(const ConvRequest& request, const DenseWe
   const std::optional<WinogradBlocking> blocking = name == "direct" || name == "paired"
                                                        ? std::nullopt
                                                        : choose_blocking(request, weights.winograd);
+  const double gain = may_pair ? pairing_gain(product) : 0;
+  // A strided tile has over ten times the weights, and few parts for threads. So it must clearly
+  // beat a paired product.
+  const double margin =
+      gain != 0 && request.geometry.h.stride * request.geometry.w.stride > 1 ? TUNE("SM", 1.3) : 1;
   if (blocking &&
-      (name != "auto" || blocking->slots < direct_slots(request, weights.packed, product.live_share,
-                                                        may_pair ? pairing_gain(product) : 0)))
+      (name != "auto" ||
+       margin * blocking->slots < direct_slots(request, weights.packed, product.live_share, gain)))
     return plan_winograd(request, weights.winograd, *blocking);
 
   const bool paired = try_pairing(product, request.options, [&](const PairedKernel& kernel) {

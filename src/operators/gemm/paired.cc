@@ -100,8 +100,9 @@ std::shared_ptr<const PairedPanels> PairedPanels::create(const Panels& plain, si
   // Squares are taken of weights over their column's largest, so that they cannot underflow.
   std::vector<float>& scales = made->column_scales;
   for_each_panel_row(plain, [&](size_t, size_t first, const float* weights, size_t count) {
+    float* const largest = &scales[first];
     for (size_t j = 0; j < count; ++j)
-      scales[first + j] = std::max(scales[first + j], std::abs(weights[j]));
+      largest[j] = std::abs(weights[j]) > largest[j] ? std::abs(weights[j]) : largest[j];
   });
   if (std::ranges::max(scales) > kLargestWeight) return nullptr;
   for (float& scale : scales) scale = scale != 0 ? nearest_power_of_two(scale) : 0;

@@ -33,9 +33,12 @@ double input_transform_slots(const WinogradBlocking& s, const Filter& filter, si
                         tiles * h.points() * divide_up(w.phases * filter.inputs, lanes) *
                             pass_slots(*w.transform_input);
   const double calls = runs * (240 + 100 * h.points());
-  // With few channels, the guard's probes often fail, and it looks at every pixel.
-  const double scans = filter.inputs < 8 ? 12 * tiles * h.outputs * w.outputs : 0;
-  return h.phases * (passes + calls) + scans;
+  // Few channels are an image, which may be black in large parts, as a binarised page is. The guard
+  // then scans every pixel, and computes many outputs itself. This is about half of that worst
+  // case.
+  constexpr double kGuardSlots = 150;
+  return h.phases * (passes + calls) +
+         (filter.inputs < 8 ? kGuardSlots * tiles * h.outputs * w.outputs : 0);
 }
 
 double output_transform_slots(const WinogradBlocking& s, const Filter& filter, size_t lanes) {
@@ -72,7 +75,7 @@ WinogradBlocking::WinogradBlocking(const ConvRequest& request, const WinogradWei
       panel_columns(weights.packed().kernel.panel_columns),
       block_columns(round_up(std::min<size_t>(request.filter.outputs, 64), panel_columns)) {
   const auto &h = tile.h, &w = tile.w;
-  phase_rows = divide_up(divide_up(height, h.dilation), h.outputs);
+  const size_t phase_rows = divide_up(divide_up(height, h.dilation), h.outputs);
   const size_t tile_columns = divide_up(divide_up(width, w.dilation), w.outputs);
 
   // Longer runs share more, but what lies between their two passes should not far outgrow L1.
@@ -82,10 +85,11 @@ WinogradBlocking::WinogradBlocking(const ConvRequest& request, const WinogradWei
   run_tiles = Split::at_most(tile_columns, std::clamp<size_t>(machine().l1_bytes / between_bytes, 1,
                                                               reachable_tiles))
                   .largest();
-  phase_columns = divide_up(tile_columns, run_tiles);
+  const size_t phase_columns = divide_up(tile_columns, run_tiles);
+  cell = {.rows = std::min(h.dilation, height), .columns = std::min(w.dilation, width)};
   grid = {.images = request.geometry.batch,
-          .rows = std::min(h.dilation, height) * phase_rows,
-          .columns = std::min(w.dilation, width) * phase_columns};
+          .rows = cell.rows * phase_rows,
+          .columns = cell.columns * phase_columns};
   tiles = grid.pixels() / phase_columns * tile_columns;
 
   // A block should stay in L2, yet each one reads all the weights.
@@ -106,13 +110,12 @@ WinogradBlocking::WinogradBlocking(const ConvRequest& request, const WinogradWei
 }
 
 TileRun WinogradBlocking::run(size_t image, size_t row, size_t column) const {
-  const auto first_output = [](size_t index, size_t in_phase, size_t outputs, size_t dilation) {
-    return dilation == 1 ? index * outputs
-                         : index / in_phase + index % in_phase * outputs * dilation;
+  const auto first_output = [](size_t index, size_t phases, size_t span) {
+    return phases == 1 ? index * span : index / phases * span + index % phases;
   };
   const auto &h = tile.h, &w = tile.w;
-  const size_t y = first_output(row, phase_rows, h.outputs, h.dilation),
-               x = first_output(column, phase_columns, run_tiles * w.outputs, w.dilation);
+  const size_t y = first_output(row, cell.rows, h.outputs * h.dilation),
+               x = first_output(column, cell.columns, run_tiles * w.outputs * w.dilation);
   const size_t rows = inside(y, h.dilation, h.outputs, height).size(),
                columns = inside(x, w.dilation, run_tiles * w.outputs, width).size();
   const size_t live_tiles =

@@ -87,10 +87,13 @@ class WinogradPlan final : public FilterPlan {
                                      sharing_slots(element_count(tensors.input()) * element_)
                                : 0};
     grain.channels = filter_.channel_grain(gemm_.panel_columns);
-    // A box of whole dilated tiles would be too large a task, so their regions count runs.
-    computes_boxes = h.dilation * w.dilation == 1;
+    // Regions count runs if the cells of a dilation are too few to share out.
+    constexpr size_t kFewestCells = 64;
+    computes_boxes = blocking.cell.pixels() == 1 ||
+                     blocking.grid.pixels() >= kFewestCells * blocking.cell.pixels();
     if (computes_boxes) {
-      grain.rows = h.outputs, grain.columns = blocking.run_tiles * w.outputs;
+      grain.rows = h.outputs * h.dilation,
+      grain.columns = blocking.run_tiles * w.outputs * w.dilation;
     } else {
       extents.rows = blocking.grid.rows, extents.columns = blocking.grid.columns;
     }
@@ -98,7 +101,7 @@ class WinogradPlan final : public FilterPlan {
     if (request.type != Type::f32) reserve_conversions(request.type);
     // With few channels, the images come from further away than the transformed input does.
     hints_images_ =
-        blocking.depth() <= 128 && filter_.groups == 1 && computes_boxes &&
+        blocking.depth() <= 128 && filter_.groups == 1 && h.dilation * w.dilation == 1 &&
         span_bytes(tensors.input()) + span_bytes(tensors.output()) > 4 * machine().l2_bytes;
   }
 
@@ -107,12 +110,15 @@ class WinogradPlan final : public FilterPlan {
                                .right = direct_weights_,
                                .output = buffers.outputs[kOutput],
                                .residual = residual(buffers)};
-    const Region runs = {
-        .images = region.images,
-        .rows = {region.rows.begin / grain.rows, divide_up(region.rows.end, grain.rows)},
-        .columns = {region.columns.begin / grain.columns,
-                    divide_up(region.columns.end, grain.columns)},
-        .channels = {}};
+    const auto in_runs = [&](Range outputs, size_t span, size_t phases) {
+      return computes_boxes
+                 ? Range{outputs.begin / span * phases, divide_up(outputs.end, span) * phases}
+                 : outputs;
+    };
+    const Region runs = {.images = region.images,
+                         .rows = in_runs(region.rows, grain.rows, blocking_.cell.rows),
+                         .columns = in_runs(region.columns, grain.columns, blocking_.cell.columns),
+                         .channels = {}};
     const Split blocks = Split::at_most(runs.pixels(), blocking_.block_runs);
     // A group's blocks follow one another, because they share its weights.
     filter_.for_each_group(region.channels, [&](size_t group, Range columns) {
