@@ -1,19 +1,20 @@
-// A node is supported if a trial of its translation succeeds. If every node of a model is, they
-// make one partition. Otherwise the host gets back those that it would fuse with its own, the rest
-// are grouped, and a group becomes a partition if one of its nodes gains.
+// A node is supported if a trial of its translation succeeds. If every node of a model is, and they
+// gain, they make one partition. Otherwise the host gets back those that it would fuse with its
+// own, the rest are grouped, and each group that gains becomes a partition.
 //
 // A decomposed LayerNorm or GELU has one input, so its nodes are always in one group: they are
-// taken whole beside a node that gains, or else left whole for the host to fuse.
+// taken whole, or else left whole for the host to fuse.
 #include "integrations/onnxruntime/claims.h"
 
 #include <numeric>
 
+#include "integrations/onnxruntime/gain.h"
 #include "integrations/onnxruntime/translator.h"
 
 namespace tw::ort {
 namespace {
 
-constexpr const char* kNoGain = "it lies between nodes of the host's, and would gain nothing";
+constexpr const char* kNoGain = "it would gain nothing";
 constexpr const char* kFusedByHost = "the host may fuse it with a node of its own";
 
 // Empty if the node is supported.
@@ -57,7 +58,7 @@ std::vector<const Node*> readers(const Node& node) {
 }
 
 bool is_one_of(const Node* node, std::initializer_list<std::string_view> types) {
-  return node != nullptr && std::ranges::count(types, node->op) != 0;
+  return node != nullptr && node->is_one_of(types);
 }
 
 class DisjointSets {
@@ -80,14 +81,15 @@ class Partitioner {
   Partitioner(const Model& model, Claims& claims)
       : nodes_(model.nodes), claims_(claims), leading_(nodes_.size()) {}
 
-  void run() {
+  void run(bool force) {
     for (const Node& node : nodes_) {
       if (node.op == "MatMul" && is_cheap(&node) && follows_hosts_softmax(node.input(0)->producer))
         leave_attention(node);
     }
     leave_edges();
     for (std::vector<const Node*>& group : groups()) {
-      if (std::ranges::any_of(group, [](const Node* node) { return gains(*node); })) {
+      if (group.empty()) continue;
+      if (force || gains(group, false)) {
         claims_.partitions.push_back(std::move(group));
       } else {
         for (const Node* node : group) leave(*node, kNoGain);
@@ -97,7 +99,7 @@ class Partitioner {
 
  private:
   bool is_ours(const Node* node) const { return claims_.reasons[node->index].empty(); }
-  bool is_cheap(const Node* node) const { return is_ours(node) && !gains(*node); }
+  bool is_cheap(const Node* node) const { return is_ours(node) && !is_layer(*node); }
   void leave(const Node& node, const char* reason) {
     if (is_ours(&node)) claims_.reasons[node.index] = reason;
   }
@@ -122,7 +124,7 @@ class Partitioner {
       pending.pop_back();
       const bool is_part = is_one_of(node, {"Add", "Cast", "Div", "Dropout", "MatMul", "Mul",
                                             "Reshape", "Softmax", "Split", "Transpose", "Where"});
-      if (!is_part || (is_ours(node) && gains(*node)) || !seen.insert(node).second) continue;
+      if (!is_part || !seen.insert(node).second) continue;
       leave(*node, kFusedByHost);
       const bool is_projection = node->op == "MatMul" && is_constant(node->input(1));
       if (!is_projection) std::ranges::copy(producers(*node), std::back_inserter(pending));
@@ -137,7 +139,7 @@ class Partitioner {
     const Node* source = node.input(0)->producer;
     if (is_one_of(source, {"Clip", "Relu"})) source = source->input(0)->producer;
     return is_one_of(node.outputs[0]->sole_reader(), {"DequantizeLinear"}) &&
-           (source == nullptr || !is_ours(source) || !gains(*source));
+           (source == nullptr || !is_ours(source) || !is_layer(*source));
   }
 
   // The host fuses its nodes with the QuantizeLinear after them and the DequantizeLinear before.
@@ -205,20 +207,23 @@ class Partitioner {
 
   const std::deque<Node>& nodes_;
   Claims& claims_;
-  std::vector<bool> leading_;  // cheap, and reached by no path of our nodes from one that gains
+  std::vector<bool> leading_;  // cheap, and reached by no path of our nodes from a layer
 };
 
 }  // namespace
 
-Claims claim(const Model& model, const std::set<std::string>& excluded, bool is_subgraph) {
+Claims claim(const Model& model, const Options& options, bool is_subgraph) {
   Claims claims;
-  for (const Node& node : model.nodes) claims.reasons.push_back(obstacle(node, excluded));
-  if (!is_subgraph && !model.nodes.empty() &&
-      std::ranges::all_of(claims.reasons, &std::string::empty)) {
-    std::vector<const Node*>& all = claims.partitions.emplace_back();
-    for (const Node& node : model.nodes) all.push_back(&node);
+  std::vector<const Node*> all;
+  for (const Node& node : model.nodes) {
+    claims.reasons.push_back(obstacle(node, options.excluded));
+    all.push_back(&node);
+  }
+  if (!is_subgraph && !all.empty() && std::ranges::all_of(claims.reasons, &std::string::empty) &&
+      (options.force || gains(all, true))) {
+    claims.partitions.push_back(std::move(all));
   } else {
-    Partitioner(model, claims).run();
+    Partitioner(model, claims).run(options.force);
   }
   return claims;
 }

@@ -1,11 +1,11 @@
 // Which nodes of a graph run here, and in which partitions.
 #pragma once
 
-#include <set>
 #include <string>
 #include <vector>
 
 #include "integrations/onnxruntime/model.h"
+#include "integrations/onnxruntime/options.h"
 
 namespace tw::ort {
 
@@ -16,7 +16,7 @@ struct Claims {
   std::vector<std::string> reasons;
 };
 
-// `excluded` are operator types. A subgraph is a branch, or the body of a loop.
-Claims claim(const Model& model, const std::set<std::string>& excluded, bool is_subgraph);
+// A subgraph is a branch, or the body of a loop.
+Claims claim(const Model& model, const Options& options, bool is_subgraph);
 
 }  // namespace tw::ort

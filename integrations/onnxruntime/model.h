@@ -1,6 +1,7 @@
 // A graph of ONNX Runtime's, as plain data.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -44,6 +45,9 @@ struct Node {
   const Value* input(size_t index) const { return index < inputs.size() ? inputs[index] : nullptr; }
   const Value* output(size_t index) const {
     return index < outputs.size() ? outputs[index] : nullptr;
+  }
+  bool is_one_of(std::initializer_list<std::string_view> types) const {
+    return std::ranges::count(types, op) != 0;
   }
   bool has(const char* key) const { return attributes.contains(key); }
   template <class T>

@@ -38,6 +38,8 @@ Options::Options(Ort::ConstSessionOptions session)
                   session.GetConfigEntryOrDefault("session.intra_op.allow_spinning", "1") != "0"},
       excluded(comma_separated(option(session, "exclude"))),
       report(option(session, "report")),
+      force(option(session, "force") == "1" ||
+            session.GetConfigEntryOrDefault("session.disable_cpu_ep_fallback", "0") == "1"),
       saves_model(option(session, "saves_model") == "1" ||
                   session.GetConfigEntryOrDefault("ep.context_enable", "0") == "1") {}
 

@@ -16,6 +16,7 @@ struct Options {
   Threads threads;
   std::set<std::string> excluded;  // operator types
   std::string report;              // a path, or empty
+  bool force;                      // takes nodes even where they would be slower
   bool saves_model;                // which the host cannot do once it holds compiled nodes
 };
 

@@ -85,7 +85,7 @@ class Provider : public OrtEp {
       claims.reasons.assign(model.nodes.size(),
                             "the session saves its model, which cannot hold a partition");
     } else {
-      claims = claim(model, options_.excluded, Ort::ConstGraph(graph).GetParentNode() != nullptr);
+      claims = claim(model, options_, Ort::ConstGraph(graph).GetParentNode() != nullptr);
     }
     const OrtNodeFusionOptions fusion = {.ort_version_supported = ORT_API_VERSION,
                                          .drop_constant_initializers = true};

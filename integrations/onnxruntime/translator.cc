@@ -22,11 +22,6 @@ const Translator& translator_for(const Node& node) {
 
 }  // namespace
 
-bool gains(const Node& node) {
-  const Gain gain = translator_for(node).gain;
-  return gain == Gain::always || (gain == Gain::in_f16 && node.input(0)->type == TW_F16);
-}
-
 void translate(Builder& builder, const Node& node) {
   const Translator& translator = translator_for(node);
   require(node.version <= kLatestOpset, "its version is later than the provider knows");
@@ -40,7 +35,7 @@ void translate(Builder& builder, const Node& node) {
   // A constant is read where it is used, and an earlier node may have computed this one too.
   if (is_constant(node.outputs[0]) || builder.is_bound(node.outputs[0])) return;
   builder.begin(node);
-  builder.bind(node.outputs[0], translator.translate(builder, node));
+  builder.bind(node.outputs[0], translator(builder, node));
 }
 
 }  // namespace tw::ort

@@ -13,14 +13,8 @@
 
 namespace tw::ort {
 
-// Whether a node is a reason to make a partition. The others only join one.
-enum class Gain : uint8_t { none, in_f16, always };
-
-struct Translator {
-  // Returns the node's first output, and binds any others. Throws Refusal, or the library's error.
-  std::function<Tensor(Builder&, const Node&)> translate;
-  Gain gain = Gain::none;
-};
+// Returns the node's first output, and binds any others. Throws Refusal, or the library's error.
+using Translator = std::function<Tensor(Builder&, const Node&)>;
 
 // Types outside the default domain are written as "com.microsoft.Gelu".
 using Translators = std::map<std::string, Translator>;
@@ -34,8 +28,7 @@ Translators quantization_translators();
 Translators reduction_translators();
 Translators resizing_translators();
 
-// These two refuse a node of a type that is in no table.
-bool gains(const Node& node);
+// Refuses a node of a type that is in no table.
 void translate(Builder& builder, const Node& node);
 
 }  // namespace tw::ort

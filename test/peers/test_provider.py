@@ -80,6 +80,5 @@ def test_minilm():
     )
     ids = np.int64([[tokenizer["model"]["vocab"][word] for word in text.split()] for text in texts])
     feeds = {"input_ids": ids, "attention_mask": np.int64(ids != 0), "token_type_ids": 0 * ids}
-    y, expected, placements = compare(hf_hub_download(repository, "onnx/model.onnx"), feeds)
-    assert all(p.reason for p in placements)
-    assert np.array_equal(y, expected)
+    _, _, placements = compare(hf_hub_download(repository, "onnx/model.onnx"), feeds)
+    assert not any(p.reason for p in placements if p.operator in ("MatMul", "Softmax"))

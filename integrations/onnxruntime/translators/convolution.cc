@@ -197,10 +197,10 @@ Tensor conv_transpose(Builder& builder, const Node& node) {
 }  // namespace
 
 Translators convolution_translators() {
-  return {{"Conv", {conv, Gain::always}},
-          {"ConvTranspose", {conv_transpose, Gain::always}},
-          {"QLinearConv", {qlinear_conv, Gain::always}},
-          {"com.microsoft.FusedConv", {fused_conv, Gain::always}}};
+  return {{"Conv", conv},
+          {"ConvTranspose", conv_transpose},
+          {"QLinearConv", qlinear_conv},
+          {"com.microsoft.FusedConv", fused_conv}};
 }
 
 }  // namespace tw::ort

@@ -7,25 +7,25 @@ namespace {
 
 // The parameters are the defaults of the node's attributes of the same names.
 Translator unary(tw_function which, float alpha = 0, float beta = 0) {
-  return {[=](Builder& builder, const Node& node) {
+  return [=](Builder& builder, const Node& node) {
     return builder.function(which, {builder.f32(node.input(0))}, node.attribute("alpha", alpha),
                             node.attribute("beta", beta));
-  }};
+  };
 }
 
 // Combines any number of inputs, from the left.
 Translator binary(tw_function which) {
-  return {[=](Builder& builder, const Node& node) {
+  return [=](Builder& builder, const Node& node) {
     require(!node.has("axis"), "it broadcasts as before opset 7");
     Tensor y = builder.f32(node.input(0));
     for (size_t i = 1; i < node.inputs.size(); ++i)
       y = builder.function(which, {y, builder.f32(node.input(i))});
     return y;
-  }};
+  };
 }
 
 Tensor mean(Builder& builder, const Node& node) {
-  const Tensor sum = binary(TW_ADD).translate(builder, node);
+  const Tensor sum = binary(TW_ADD)(builder, node);
   return builder.function(TW_DIVIDE, {sum, builder.number(static_cast<float>(node.inputs.size()))});
 }
 
@@ -66,22 +66,22 @@ Tensor clip(Builder& builder, const Node& node) {
 
 // x * sigmoid(alpha * x).
 Translator swish(float usual_alpha) {
-  return {[=](Builder& builder, const Node& node) {
+  return [=](Builder& builder, const Node& node) {
     const Tensor x = builder.f32(node.input(0));
     const float alpha = node.attribute("alpha", usual_alpha);
     if (alpha == 1) return builder.function(TW_SILU, {x});
     const Tensor scaled = builder.function(TW_MULTIPLY, {x, builder.number(alpha)});
     return builder.function(TW_MULTIPLY, {x, builder.function(TW_SIGMOID, {scaled})});
-  }};
+  };
 }
 
 // Some of the host's own forms add a bias first.
 Translator gelu(const char* usual_approximation) {
-  return {[=](Builder& builder, const Node& node) {
+  return [=](Builder& builder, const Node& node) {
     const Tensor x = builder.plus(builder.f32(node.input(0)), node.input(1));
     return builder.function(
         node.text("approximate", usual_approximation) == "tanh" ? TW_GELU_TANH : TW_GELU, {x});
-  }};
+  };
 }
 
 Tensor cast(Builder& builder, const Node& node) {
@@ -120,27 +120,27 @@ Tensor batch_norm(Builder& builder, const Node& node) {
 Translators elementwise_translators() {
   return {{"Abs", unary(TW_ABS)},
           {"Add", binary(TW_ADD)},
-          {"BatchNormalization", {batch_norm, Gain::always}},
-          {"Cast", {cast}},
-          {"Clip", {clip}},
+          {"BatchNormalization", batch_norm},
+          {"Cast", cast},
+          {"Clip", clip},
           {"Cos", unary(TW_COS)},
           {"Div", binary(TW_DIVIDE)},
           {"Erf", unary(TW_ERF)},
           {"Exp", unary(TW_EXP)},
-          {"Expand", {expand}},
+          {"Expand", expand},
           {"Gelu", gelu("none")},
           {"HardSigmoid", unary(TW_HARD_SIGMOID, 0.2F, 0.5F)},
           {"HardSwish", unary(TW_HARD_SWISH)},
           {"LeakyRelu", unary(TW_LEAKY_RELU, 0.01F)},
           {"Log", unary(TW_LOG)},
           {"Max", binary(TW_MAX)},
-          {"Mean", {mean}},
+          {"Mean", mean},
           {"Min", binary(TW_MIN)},
           {"Mul", binary(TW_MULTIPLY)},
           {"Neg", unary(TW_NEGATE)},
           {"PRelu", binary(TW_PRELU)},
-          {"Pow", {power}},
-          {"Reciprocal", {reciprocal}},
+          {"Pow", power},
+          {"Reciprocal", reciprocal},
           {"Relu", unary(TW_RELU)},
           {"Sigmoid", unary(TW_SIGMOID)},
           {"Sin", unary(TW_SIN)},

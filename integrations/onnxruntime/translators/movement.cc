@@ -164,13 +164,13 @@ Tensor tile(Builder& builder, const Node& node) {
 }  // namespace
 
 Translators movement_translators() {
-  return {{"Concat", {concat}},       {"DepthToSpace", {move_blocks, Gain::always}},
-          {"Flatten", {flatten}},     {"Identity", {identity}},
-          {"Reshape", {reshape}},     {"Dropout", {dropout}},
-          {"Gather", {gather}},       {"Tile", {tile}},
-          {"Slice", {slice}},         {"SpaceToDepth", {move_blocks, Gain::always}},
-          {"Split", {split}},         {"Squeeze", {squeeze}},
-          {"Transpose", {transpose}}, {"Unsqueeze", {unsqueeze}}};
+  return {{"Concat", concat},       {"DepthToSpace", move_blocks},
+          {"Flatten", flatten},     {"Identity", identity},
+          {"Reshape", reshape},     {"Dropout", dropout},
+          {"Gather", gather},       {"Tile", tile},
+          {"Slice", slice},         {"SpaceToDepth", move_blocks},
+          {"Split", split},         {"Squeeze", squeeze},
+          {"Transpose", transpose}, {"Unsqueeze", unsqueeze}};
 }
 
 }  // namespace tw::ort

@@ -122,15 +122,15 @@ Tensor group_norm(Builder& builder, const Node& node) {
 }  // namespace
 
 Translators norm_translators() {
-  return {{"GroupNormalization", {group_norm, Gain::always}},
-          {"InstanceNormalization", {instance_norm, Gain::always}},
-          {"LayerNormalization", {layer_norm}},
-          {"LogSoftmax", {softmax}},
-          {"RMSNormalization", {layer_norm}},
-          {"SimplifiedLayerNormalization", {layer_norm}},
-          {"Softmax", {softmax}},
-          {"com.microsoft.SkipLayerNormalization", {skip_layer_norm}},
-          {"com.microsoft.SkipSimplifiedLayerNormalization", {skip_layer_norm}}};
+  return {{"GroupNormalization", group_norm},
+          {"InstanceNormalization", instance_norm},
+          {"LayerNormalization", layer_norm},
+          {"LogSoftmax", softmax},
+          {"RMSNormalization", layer_norm},
+          {"SimplifiedLayerNormalization", layer_norm},
+          {"Softmax", softmax},
+          {"com.microsoft.SkipLayerNormalization", skip_layer_norm},
+          {"com.microsoft.SkipSimplifiedLayerNormalization", skip_layer_norm}};
 }
 
 }  // namespace tw::ort

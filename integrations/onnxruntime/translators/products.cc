@@ -47,11 +47,10 @@ Tensor gemm(Builder& builder, const Node& node) {
 }  // namespace
 
 Translators product_translators() {
-  // The host fuses a MatMul of f32 with the nodes around it, as in attention.
-  return {{"Gemm", {gemm, Gain::always}},
-          {"MatMul", {matmul, Gain::in_f16}},
-          {"com.microsoft.FusedGemm", {gemm, Gain::always}},
-          {"com.microsoft.FusedMatMul", {matmul, Gain::in_f16}}};
+  return {{"Gemm", gemm},
+          {"MatMul", matmul},
+          {"com.microsoft.FusedGemm", gemm},
+          {"com.microsoft.FusedMatMul", matmul}};
 }
 
 }  // namespace tw::ort

@@ -76,10 +76,10 @@ std::optional<Tensor> in_8_bits(
 }
 
 Translators quantization_translators() {
-  return {{"DequantizeLinear", {dequantize}},
-          {"QuantizeLinear", {quantize}},
-          {"com.microsoft.DequantizeLinear", {dequantize}},
-          {"com.microsoft.QuantizeLinear", {quantize}}};
+  return {{"DequantizeLinear", dequantize},
+          {"QuantizeLinear", quantize},
+          {"com.microsoft.DequantizeLinear", dequantize},
+          {"com.microsoft.QuantizeLinear", quantize}};
 }
 
 }  // namespace tw::ort

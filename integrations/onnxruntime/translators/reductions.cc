@@ -99,10 +99,10 @@ Tensor reduce(Builder& builder, const Node& node, tw_reduction kind, const Tenso
 }
 
 Translator reduction(tw_reduction kind) {
-  return {[kind](Builder& builder, const Node& node) {
+  return [kind](Builder& builder, const Node& node) {
     const bool sums = kind == TW_REDUCE_SUM || kind == TW_REDUCE_MEAN;
     return reduce(builder, node, kind, input_for(builder, node, sums));
-  }};
+  };
 }
 
 Tensor sum_of_squares(Builder& builder, const Node& node) {
@@ -117,16 +117,16 @@ Tensor l2_norm(Builder& builder, const Node& node) {
 }  // namespace
 
 Translators reduction_translators() {
-  return {{"AveragePool", {pool, Gain::always}},
-          {"GlobalAveragePool", {pool, Gain::always}},
-          {"GlobalMaxPool", {pool, Gain::always}},
-          {"MaxPool", {pool, Gain::always}},
-          {"ReduceL2", {l2_norm}},
+  return {{"AveragePool", pool},
+          {"GlobalAveragePool", pool},
+          {"GlobalMaxPool", pool},
+          {"MaxPool", pool},
+          {"ReduceL2", l2_norm},
           {"ReduceMax", reduction(TW_REDUCE_MAX)},
           {"ReduceMean", reduction(TW_REDUCE_MEAN)},
           {"ReduceMin", reduction(TW_REDUCE_MIN)},
           {"ReduceSum", reduction(TW_REDUCE_SUM)},
-          {"ReduceSumSquare", {sum_of_squares}}};
+          {"ReduceSumSquare", sum_of_squares}};
 }
 
 }  // namespace tw::ort

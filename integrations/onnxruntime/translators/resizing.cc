@@ -140,13 +140,23 @@ Tensor pad(Builder& builder, const Node& node) {
     if (x.quantization && desc.value != 0) x = builder.f32(node.input(0));
     if (x.quantization) desc.value = x.quantization->zero_point;
   }
-  return builder.apply(client::create(tw_pad_create, &desc), {x});
+  // The library crops first, but a crop may reach into a constant that the other end adds.
+  tw_pad_desc crop = TW_PAD_DESC_INIT;
+  for (size_t axis = 0; desc.mode == TW_PAD_CONSTANT && axis < desc.rank; ++axis) {
+    const auto [least, most] = std::minmax(before[axis], after[axis]);
+    if (least >= 0 || most <= 0) continue;
+    crop.rank = desc.rank;
+    if (before[axis] < 0) std::swap(crop.before[axis], desc.before[axis]);
+    if (after[axis] < 0) std::swap(crop.after[axis], desc.after[axis]);
+  }
+  x = builder.apply(client::create(tw_pad_create, &desc), {x});
+  return crop.rank != 0 ? builder.apply(client::create(tw_pad_create, &crop), {x}) : x;
 }
 
 }  // namespace
 
 Translators resizing_translators() {
-  return {{"Pad", {pad}}, {"Resize", {resize}}, {"Upsample", {resize}}};
+  return {{"Pad", pad}, {"Resize", resize}, {"Upsample", resize}};
 }
 
 }  // namespace tw::ort

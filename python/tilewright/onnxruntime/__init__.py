@@ -41,12 +41,14 @@ def _entry(session_options: onnxruntime.SessionOptions, key: str) -> str | None:
 
 
 def add_provider(
-    session_options: onnxruntime.SessionOptions, *, exclude: Iterable[str] = ()
+    session_options: onnxruntime.SessionOptions, *, exclude: Iterable[str] = (), force: bool = False
 ) -> None:
-    """Sessions with these options run on Tilewright where they can, and on the CPU provider
-    elsewhere, as do nodes of the types in `exclude`. Call this last, and give the session no
-    `providers`."""
+    """Sessions with these options run on Tilewright where that should be faster, or with `force`
+    wherever they can. The CPU provider runs the rest, and nodes of the types in `exclude`. Call
+    this last, and give the session no `providers`."""
     options = {"threads": str(session_options.intra_op_num_threads)}
+    if force:
+        options["force"] = "1"
     if excluded := exclude if isinstance(exclude, str) else ",".join(exclude):
         options["exclude"] = excluded
     if session_options.optimized_model_filepath:
@@ -107,10 +109,11 @@ def explain(
     session_options: onnxruntime.SessionOptions | None = None,
     *,
     exclude: Iterable[str] = (),
+    force: bool = False,
 ) -> tuple[onnxruntime.InferenceSession, list[Placement]]:
     """A session with the provider added, and where each node of the optimised model runs."""
     session_options = session_options or onnxruntime.SessionOptions()
-    add_provider(session_options, exclude=exclude)
+    add_provider(session_options, exclude=exclude, force=force)
     with _report_path(session_options).open("a+b") as report:
         session = onnxruntime.InferenceSession(model, session_options, enable_fallback=False)
         return session, _read_placements(report.read())

@@ -81,21 +81,22 @@ class Model:
     def feeds(self, shapes=None):
         return {name: normal(*s, dtype=self.dtype) for name, s in (shapes or self.inputs).items()}
 
-    def kernels(self, *outputs, shapes=None):
+    def kernels(self, *outputs, shapes=None, force=True):
         model = self.serialize(*outputs)
-        return kernels(lambda options: explain(model, options)[0], self.feeds(shapes))
+        return kernels(lambda options: explain(model, options, force=force)[0], self.feeds(shapes))
 
     def run(self, **feeds):
         """The last node's output, from a model that runs as written, and all on Tilewright."""
-        session, placements = explain(self.serialize(), as_written())
+        session, placements = explain(self.serialize(), as_written(), force=True)
         assert {p.reason for p in placements} == {None}, placements
         return session.run(None, feeds)[0]
 
     def check(self, *outputs, left=(), partitions=None, shapes=(None,), error=None, options=None):
-        """Runs on each set of input shapes. `left` are the operators that the host should keep, and
-        `error` is the largest difference, if it is not just a rounding of the largest output."""
+        """Runs on each set of input shapes, whether or not that gains. `left` are the operators
+        that the host should keep, and `error` is the largest difference, if it is not just a
+        rounding of the largest output."""
         model = self.serialize(*outputs)
-        session, placements = explain(model, options)
+        session, placements = explain(model, options, force=True)
         assert Counter(p.operator for p in placements if p.reason) == Counter(left), placements
         assert session.get_providers()[0] == PROVIDER
         if partitions is not None:

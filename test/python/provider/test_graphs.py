@@ -100,10 +100,7 @@ def test_branches_that_read_the_outer_graph():
         branches[name] = helper.make_graph([node], name, [], [result])
     positive = m("Greater", m("ReduceSum", "x", keepdims=0), np.float32(0))
     m("Add", m("Relu", a), m("If", positive, **branches))
-    m.check(
-        left=["Add", "If", "Greater", "ReduceSum"],
-        shapes=[None] * 6,
-    )
+    m.check(left=["If", "Greater", "ReduceSum"], shapes=[None] * 6)
 
 
 @pytest.mark.parametrize("scales", [[1, 2, 3, 1], [1, 2, 1, 1]])
@@ -215,6 +212,22 @@ def test_a_dilated_pool_that_might_miss_a_small_image():
         m.check(left=left, shapes=[{"x": (1, 8, 9, 9)}])
 
 
+def test_a_fused_convolution_with_a_residual():
+    m = Model(x=(1, 8, 5, 6))
+    constants = normal(8, 8, 1, 1), normal(8)
+    m("FusedConv", "x", *constants, "x", activation="Relu", domain="com.microsoft")
+    m.check()
+
+
+@pytest.mark.parametrize("indices", [-1, 0, [-2, -1, 0, 1], [[3, 1], [2, 3]]])
+def test_gathering_constant_indices(indices):
+    m = Model(x=(2, "length", 3))
+    m("Gather", "x", np.int64(indices), axis=1)
+    session = m.check(shapes=[{"x": (2, 4, 3)}, {"x": (2, 7, 3)}])
+    with pytest.raises(Exception, match="Gather"):
+        session.run(None, {"x": normal(2, int(np.ndim(indices) > 0), 3)})
+
+
 def test_a_product_of_no_terms():
     m = Model(x=(3, 0))
     m("Gemm", "x", normal(0, 4), normal(4))
@@ -229,7 +242,7 @@ def command(*arguments):
 def test_the_command(tmp_path):
     path = tmp_path / "model.onnx"
     path.write_bytes(residual_network(shape=ANY_IMAGE).serialize())
-    report = command(path, "--shape", "x=1x8x20x20", "--exclude", "Flatten").stdout
+    report = command(path, "--shape", "x=1x8x20x20", "--exclude", "Flatten", "--force").stdout
     for line in "7 Conv", "1 Flatten: its type is", "x [1, 8, 20, 20]", "With Tilewright: ":
         assert line in report
     assert float(report.split("Largest difference: ")[1].split()[0]) < 1e-4

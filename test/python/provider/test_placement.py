@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from models import ANY_IMAGE, Model, kernels, normal, residual_network, stock
+from models import ANY_IMAGE, Model, normal, residual_network, stock
 from tilewright.onnxruntime import PROVIDER, explain
 
 
@@ -85,33 +85,81 @@ def attention(m, x):
     return m("Reshape", m("Transpose", y, perm=[0, 2, 1, 3]), np.int64([0, 0, 16]))
 
 
-def test_a_transformer_runs_as_it_does_on_the_host():
+def transformer():
     m = Model(opset=13, x=["n", "length", 16])
     x = layer_norm(m, "x")
     x = layer_norm(m, m("Add", linear(m, attention(m, x)), x))
     layer_norm(m, m("Add", linear(m, gelu(m, linear(m, x))), x))
-    model, feeds = m.serialize(), {"x": normal(2, 5, 16)}
-    ours = kernels(lambda options: explain(model, options)[0], feeds)
-    assert ours == kernels(lambda options: stock(model, options), feeds)
-    assert np.array_equal(explain(model)[0].run(None, feeds), stock(model).run(None, feeds))
+    return m
 
 
-def test_beside_a_convolution_a_norm_and_a_gelu_are_taken_whole_and_attention_is_left_whole():
-    m = Model(opset=13, x=["n", 4, "length"])
-    tokens = m("Transpose", m("Conv", "x", normal(16, 4, 1)), perm=[0, 2, 1])
-    x = layer_norm(m, gelu(m, tokens))
-    first = len(m.nodes)
-    attention(m, x)
-    left = [node.op_type for node in m.nodes[first:]]
-    m.check(left=left, partitions=1, shapes=[{"x": (2, 4, 7)}], error=1e-3)
+def test_a_transformer_is_one_partition():
+    m, shapes = transformer(), {"x": (2, 5, 16)}
+    assert m.kernels(shapes=shapes, force=False) == [PROVIDER]
+    m.check(shapes=[shapes], error=1e-3)
 
 
-def test_cheap_nodes_are_taken_alone_only_if_they_are_the_whole_model():
-    m = Model(x=(3, 5))
-    y = m("Tanh", m("Transpose", "x"))
-    m.check(partitions=1)
+def test_attention_is_left_whole_around_the_hosts_softmax():
+    _, placements = explain(transformer().serialize(), exclude=["Softmax"], force=True)
+    left = Counter(p.operator for p in placements if "may fuse" in (p.reason or ""))
+    assert left == {"MatMul": 5, "Add": 3, "Reshape": 4, "Transpose": 4, "Div": 1}
+
+
+def pool(m, _):
+    return m("MaxPool", "x", kernel_shape=[3, 3])
+
+
+def resize(m, scale):
+    return m("Resize", "x", "", np.float32([1, 1, scale, scale]), mode="linear")
+
+
+LAYERS = {
+    "conv": lambda m, c: m.conv("x", c, c),
+    "pointwise": lambda m, c: m("Relu", m.conv("x", c, c, 1)),
+    "depthwise": lambda m, c: m.conv("x", c, c, group=c),
+    "transposed": lambda m, c: m("ConvTranspose", "x", normal(c, c, 4, 4), strides=[2, 2]),
+    "pool": pool,
+    "batch norm": lambda m, c: m("BatchNormalization", "x", *np.ones((4, c), np.float32)),
+    "softmax": lambda m, _: m("Softmax", "x"),
+    "enlarge": lambda m, _: resize(m, 2),
+    "shrink": lambda m, _: resize(m, 0.5),
+    "relu": lambda m, _: m("Relu", "x"),
+    "chain": lambda m, _: m("Tanh", m("Add", m("Abs", "x"), "x")),
+    "view": lambda m, _: m("Flatten", "x"),
+}
+
+
+@pytest.mark.parametrize(
+    ("channels", "side", "gaining"),
+    [
+        (4, 4, set()),
+        (1, 256, {"pool", "softmax", "enlarge", "chain"}),
+        (64, 56, {"conv", "transposed", "softmax", "enlarge", "chain"}),
+        (256, 28, {"conv", "pointwise", "transposed", "softmax", "enlarge", "chain"}),
+    ],
+)
+def test_even_a_whole_model_is_taken_only_if_it_gains(channels, side, gaining):
+    for name, layer in LAYERS.items():
+        m = Model(x=(1, channels, side, side))
+        layer(m, channels)
+        reasons = {p.reason for p in explain(m.serialize())[1]}
+        assert reasons == {None if name in gaining else "it would gain nothing"}, name
+
+
+@pytest.mark.parametrize(("side", "partitions"), [(14, 0), (56, 1), ("unknown", 1)])
+def test_a_part_of_a_model_must_gain_more(side, partitions):
+    m, shapes = Model(x=(1, 32, side, side)), {"x": (1, 32, *[14 if side == 14 else 56] * 2)}
+    y = m.conv("x", 32, 32)
+    assert m.kernels(shapes=shapes, force=False) == [PROVIDER]
     m("Atan", y)
-    m.check(left=["Transpose", "Tanh", "Atan"])
+    assert m.kernels(shapes=shapes, force=False).count(PROVIDER) == partitions
+
+
+@pytest.mark.parametrize(("rows", "taken"), [(1, True), (64, False)])
+def test_f16_weights_gain_only_for_a_few_rows(rows, taken):
+    m = Model(np.float16, x=(rows, 512))
+    m("MatMul", "x", normal(512, 512, dtype=np.float16))
+    assert (PROVIDER in m.kernels(force=False)) == taken
 
 
 def test_a_cheap_node_that_the_host_reads_does_not_cut_a_partition():
@@ -124,7 +172,7 @@ def test_a_cheap_node_that_the_host_reads_does_not_cut_a_partition():
 def test_a_function_that_the_host_expands_later():
     m = Model(opset=18, x=(1, 8, 6, 6))
     m.conv(m("MeanVarianceNormalization", m("HardSwish", m.conv("x", 8, 8))), 8, 8)
-    session, placements = explain(m.serialize(), exclude=["HardSwish"])
+    session, placements = explain(m.serialize(), exclude=["HardSwish"], force=True)
     assert [p.reason for p in placements if p.operator == "Conv"] == [None, None]
     assert not any(p.operator.startswith(PROVIDER) for p in placements)
     feeds = m.feeds()
@@ -134,7 +182,7 @@ def test_a_function_that_the_host_expands_later():
 
 def test_excluded_types_are_left():
     model = residual_network(shape=ANY_IMAGE).serialize()
-    session, placements = explain(model, exclude=["MaxPool", "Gemm", "NoSuchType"])
+    session, placements = explain(model, exclude=["MaxPool", "Gemm", "NoSuchType"], force=True)
     left = Counter((p.operator, p.reason) for p in placements if p.reason)
     assert left == {("MaxPool", "its type is excluded"): 1, ("Gemm", "its type is excluded"): 1}
     feeds = {"x": normal(1, 8, 9, 9)}

@@ -59,18 +59,18 @@ def test_a_residual_network_is_one_partition(integer):
 
 @INTEGERS
 def test_the_host_still_fuses_its_own_nodes(integer):
-    m = Quantized(integer, x=(1, 16, 12, 12))
+    m = Quantized(integer, x=(1, 16, 56, 56))
     x = m.rounded(m("Flatten", m.rounded(m("GlobalAveragePool", m.residual_blocks()))))
     m.rounded(m("Gemm", x, *m.weights_and_bias(5, 16), transB=1))
     conversion = ["QuantizeLinear"] if integer == np.int8 else []
-    assert m.kernels() == [PROVIDER, *conversion, "QGemm", "DequantizeLinear"]
+    assert m.kernels(force=False) == [PROVIDER, *conversion, "QGemm", "DequantizeLinear"]
 
 
 def test_cheap_nodes_between_the_hosts_keep_its_fusions():
     m = Quantized(x=(4, 16))
     x = m.rounded("x")
     m.rounded(m("Softmax", m.rounded(m("Add", x, m.rounded(m("Sigmoid", x))))))
-    assert m.kernels()[1:-1] == ["QLinearSigmoid", "QLinearAdd", "QLinearSoftmax"]
+    assert m.kernels(force=False)[1:-1] == ["QLinearSigmoid", "QLinearAdd", "QLinearSoftmax"]
 
 
 @pytest.mark.parametrize("other_scale", [SCALE, SCALE * 2])
@@ -89,6 +89,14 @@ def test_one_dequantization_with_two_readers(beside):
     pooled = m("MaxPool", m.rounded(m("Transpose", x, perm=[0, 1, 3, 2])), kernel_shape=[2, 2])
     left = [] if beside == "Sigmoid" else ["QuantizeLinear", "DequantizeLinear", beside]
     m.check(pooled, m(beside, x), left=left, options=options)
+
+
+@INTEGERS
+@pytest.mark.parametrize("value", [0, 0.7])
+def test_padding_quantized_values(integer, value):
+    m = Quantized(integer, x=(2, 5))
+    m.rounded(m("Pad", m.rounded("x"), np.int64([1, 0, 0, 2]), np.float32(value)))
+    m.check(partitions=1, error=1e-9)
 
 
 def test_dequantized_weights_with_two_readers():

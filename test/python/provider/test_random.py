@@ -147,13 +147,13 @@ class RandomModel(Model):
 def test_a_random_graph(seed):
     m = RandomModel(seed, np.float16 if seed % 4 == 3 else np.float32)
     model = m.serialize(*m.grow(12))
-    session, placements = explain(model, as_written() if seed % 3 == 0 else None)
+    force = seed % 5 != 0
+    session, placements = explain(model, as_written() if seed % 3 == 0 else None, force=force)
     left = {p.operator: p.reason for p in placements if p.reason}
-    if any(node.op_type == "Atan" for node in m.nodes):
-        assert not left.keys() & ALWAYS_TAKEN
-        assert all("gain nothing" in reason for kind, reason in left.items() if kind not in FOREIGN)
-    else:
-        assert not left
+    assert all("gain nothing" in reason for kind, reason in left.items() if kind not in FOREIGN)
+    if force:
+        is_cut = any(node.op_type == "Atan" for node in m.nodes)
+        assert not (left.keys() & ALWAYS_TAKEN if is_cut else left)
 
     reference = stock(model, as_written())
     for shape in (2, CHANNELS, 6, 7), (1, CHANNELS, 1, 1), (1, CHANNELS, *m.rng.integers(1, 40, 2)):

@@ -22,7 +22,7 @@ MEASURES = pytest.mark.skipif(
 
 def session_for(model, options=None):
     options = options or onnxruntime.SessionOptions()
-    add_provider(options)
+    add_provider(options, force=True)
     return onnxruntime.InferenceSession(model, options)
 
 
@@ -74,6 +74,33 @@ def test_a_shuffle_is_not_fixed_from_stale_shapes():
     x = normal(1, 24, 2, 2)
     (y,) = session_for(with_stale_shapes(m, [1, "c", 2, 2])).run(None, {"x": x})
     assert np.array_equal(y, x.reshape(6, 4, 2, 2).swapaxes(0, 1).reshape(x.shape))
+
+
+@pytest.mark.parametrize("shape", [(3, 2, 4, 4), (2, 6, 4, 4)])
+def test_the_batch_and_channels_of_a_resize_are_not_trusted(shape):
+    m = Model(x=(2, 3, 4, 4))
+    m("Resize", m("Neg", "x"), "", "", np.int64([2, 3, 8, 8]))
+    session = session_for(with_stale_shapes(m, ["n", "c", 4, 4]))
+    assert session.run(None, m.feeds())[0].shape == (2, 3, 8, 8)
+    with pytest.raises(InvalidArgument, match="Resize"):
+        session.run(None, {"x": normal(*shape)})
+
+
+def test_a_model_that_the_host_has_optimized(tmp_path):
+    m, options = Model(x=(2, 8, 9, 9)), onnxruntime.SessionOptions()
+    x = m("LeakyRelu", m.conv(m("Relu", m.conv("x", 8, 8)), 8, 8), alpha=0.3)
+    x = m("Clip", m.conv(m("HardSigmoid", m.conv(x, 8, 8)), 8, 8), *np.float32([-0.1, 0.4]))
+    x = m("Mul", m("MatMul", x, m("Transpose", x, perm=[0, 1, 3, 2])), np.float32(0.25))
+    x = m("LeakyRelu", m("Gemm", m("Flatten", x), normal(648, 6), normal(6)), alpha=0.2)
+    m("HardSigmoid", m("Gemm", x, normal(6, 6) / 50), alpha=0.3, beta=0.4)
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = path = str(tmp_path / "saved.onnx")
+    feeds = m.feeds()
+    expected = stock(m.serialize(), options).run(None, feeds)
+    session, placements = explain(path)
+    assert {p.operator for p in placements} >= {"FusedConv", "FusedGemm", "FusedMatMul"}
+    assert {p.reason for p in placements} == {None}
+    np.testing.assert_allclose(session.run(None, feeds), expected, atol=1e-5)
 
 
 def test_an_image_too_small_is_an_error_and_the_provider_stays():
@@ -199,7 +226,7 @@ def test_weights_that_the_options_replace():
     m.constants[0].ClearField("raw_data")
     weights = onnxruntime.OrtValue.ortvalue_from_numpy(3 * ones)
     options.add_external_initializers([m.constants[0].name], [weights])
-    session, (placement,) = explain(m.serialize(), options)
+    session, (placement,) = explain(m.serialize(), options, force=True)
     assert placement.reason is None
     assert session.run(None, {"x": ones})[0].item() == 3
 
@@ -228,6 +255,7 @@ def test_nothing_is_logged_when_the_host_keeps_a_node(capfd):
 
 
 def test_a_session_without_the_cpu_provider():
-    m, options = residual_network(), onnxruntime.SessionOptions()
+    m, options = Model(x=(2, 2)), onnxruntime.SessionOptions()
+    m("Relu", "x")
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-    m.check(options=options)
+    assert [p.reason for p in explain(m.serialize(), options)[1]] == [None]
