@@ -82,7 +82,9 @@ double convolution_saving(const Node& node) {
   if (std::max(outer, inner * groups) < kFewChannels) return -kIdleLanes * pixels(output);
 
   const bool transposed = node.op == "ConvTranspose";
-  const double time = kMultiplyAdd * static_cast<double>(client::element_count(weights)) *
+  const bool quantized = is_8_bit(input->type) || is_dequantized(input);
+  const double time = (quantized ? kMultiplyAdd / 4 : kMultiplyAdd) *
+                      static_cast<double>(client::element_count(weights)) *
                       pixels(transposed ? input : output);
   const Integers strides = node.attribute("strides", Integers{1});
   const auto kernel = static_cast<int64_t>(weights.dims[weights.rank - 1]);
@@ -118,7 +120,7 @@ double saved_passes(const Node& node) {
     return 2;
   if (node.is_one_of({"Resize", "Upsample"}))
     return elements(node.outputs[0]) > elements(node.input(0)) ? 2 : 0;
-  if (is_windowed_pool(node)) return needs_channels_last(node) ? 1 : 2;
+  if (is_windowed_pool(node)) return 2;
   // The host too folds simple nodes into the convolution before them.
   const Node* source = node.input(0)->producer;
   return source != nullptr && is_convolution(*source) && !is_layer(node) ? 0 : 1;
@@ -129,8 +131,10 @@ double saving(const Node& node) {
   if (node.is_one_of({"DequantizeLinear", "QuantizeLinear"}) ||
       (is_dequantized(node.input(0)) && !is_layer(node)))
     return 0;
+  // The host has a layout of its own for these, in which it moves no more than a partition does.
+  if (is_convolution(node)) return kCall + convolution_saving(node);
+  if (needs_channels_last(node)) return 0;
   const double usual = kCall + saved_passes(node) * elements(node.outputs[0]);
-  if (is_convolution(node)) return usual + convolution_saving(node);
   if (is_product(node)) return usual + product_saving(node);
   return usual + (node.op.starts_with("Global") ? elements(node.input(0)) / 2 : 0);
 }

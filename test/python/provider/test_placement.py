@@ -117,6 +117,7 @@ LAYERS = {
     "conv": lambda m, c: m.conv("x", c, c),
     "pointwise": lambda m, c: m("Relu", m.conv("x", c, c, 1)),
     "depthwise": lambda m, c: m.conv("x", c, c, group=c),
+    "thin layers": lambda m, c: m.conv(m.conv(m.conv("x", c, c, group=c), c, c, group=c), c, c, 1),
     "transposed": lambda m, c: m("ConvTranspose", "x", normal(c, c, 4, 4), strides=[2, 2]),
     "pool": pool,
     "batch norm": lambda m, c: m("BatchNormalization", "x", *np.ones((4, c), np.float32)),
@@ -135,7 +136,11 @@ LAYERS = {
         (4, 4, set()),
         (1, 256, {"pool", "softmax", "enlarge", "chain"}),
         (64, 56, {"conv", "transposed", "softmax", "enlarge", "chain"}),
-        (256, 28, {"conv", "pointwise", "transposed", "softmax", "enlarge", "chain"}),
+        (
+            256,
+            28,
+            {"conv", "pointwise", "thin layers", "transposed", "softmax", "enlarge", "chain"},
+        ),
     ],
 )
 def test_even_a_whole_model_is_taken_only_if_it_gains(channels, side, gaining):

@@ -59,7 +59,7 @@ def test_a_residual_network_is_one_partition(integer):
 
 @INTEGERS
 def test_the_host_still_fuses_its_own_nodes(integer):
-    m = Quantized(integer, x=(1, 16, 56, 56))
+    m = Quantized(integer, x=(1, 16, 96, 96))
     x = m.rounded(m("Flatten", m.rounded(m("GlobalAveragePool", m.residual_blocks()))))
     m.rounded(m("Gemm", x, *m.weights_and_bias(5, 16), transB=1))
     conversion = ["QuantizeLinear"] if integer == np.int8 else []
