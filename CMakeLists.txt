@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(tilewright VERSION 0.2.0 LANGUAGES C CXX
+project(tilewright VERSION 0.3.0 LANGUAGES C CXX
         DESCRIPTION "CPU microkernels and operators for neural-network inference")
 
 option(TILEWRIGHT_BUILD_TOOLS "Build tw-profile and the C example" ${PROJECT_IS_TOP_LEVEL})

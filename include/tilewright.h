@@ -459,7 +459,10 @@ enum {
 typedef int32_t tw_rounding;
 enum { TW_ROUND_PREFER_FLOOR = 0, TW_ROUND_PREFER_CEIL = 1, TW_FLOOR = 2, TW_CEIL = 3 };
 
-/* Resizes NHWC images, without antialiasing. TW_NEAREST takes any type, and TW_BILINEAR floats. */
+/* Resizes NHWC images to at most 2^24 pixels a side, without antialiasing. TW_NEAREST takes any
+ * type, and TW_BILINEAR floats; it does not read a pixel whose weight is 0. As in ONNX Runtime,
+ * positions are computed in f32, one within 1e-6 of a half is a tie, and an image that keeps its
+ * size is copied. */
 typedef struct tw_resize_desc {
   size_t size;
   tw_interpolation interpolation;
@@ -677,7 +680,9 @@ typedef struct tw_plan_desc {
   size_t max_threads;
   /* NULL or "auto" for the one estimated fastest, or a name as tw_plan_info gives it. Convolutions
    * have "direct" and "winograd-HxW" for an output tile of H by W; "winograd" is the best of
-   * those. One that cannot serve the operator within its error bound is TW_UNSUPPORTED. */
+   * those. They and the products with constant weights of f32 also have "paired", whose error is at
+   * most 2e-6 * the norm of an output's inputs * the norm of its weights. One that cannot serve the
+   * operator within its error bound is TW_UNSUPPORTED. */
   const char* algorithm;
   /* Whether weights stay in cache between runs. In a network they do not. */
   bool warm_weights;
@@ -724,7 +729,7 @@ typedef struct tw_buffers {
 
 TW_API tw_status tw_plan_create(const tw_operator* op, const tw_plan_desc* desc, tw_plan** plan);
 
-/* The same, but the operator keeps the last eight of these plans, and gives one again for an equal
+/* The same, but the operator keeps its recent plans, and gives one again for an equal
  * descriptor in nanoseconds. Destroy the result as any other. */
 TW_API tw_status tw_plan_find(const tw_operator* op, const tw_plan_desc* desc, tw_plan** plan);
 
@@ -877,7 +882,7 @@ typedef struct tw_graph_run_desc {
   {sizeof(tw_graph_run_desc), NULL, 0, NULL, 0, NULL, 0, NULL, NULL, NULL}
 /* clang-format on */
 
-/* The graph keeps its last eight plans, and gives one again for an equal descriptor. So a caller
+/* The graph keeps its recent plans, and gives one again for an equal descriptor. So a caller
  * whose shapes change may ask before every run. */
 TW_API tw_status tw_graph_plan_create(const tw_graph* graph, const tw_graph_plan_desc* desc,
                                       tw_graph_plan** plan);

@@ -11,6 +11,8 @@
 namespace tw {
 
 struct CheckedGraphPlan {
+  size_t weight_bytes() const { return plan.schedule().weight_bytes(); }
+
   GraphPlan plan;
   std::vector<BufferCheck> inputs, outputs;
 };

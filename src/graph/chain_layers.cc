@@ -17,7 +17,6 @@
 #include "src/operators/tensor.h"
 #include "src/schedule/chain.h"
 
-#define TUNE(n, d) (getenv(n) ? atof(getenv(n)) : (d))
 namespace tw {
 namespace {
 
@@ -45,8 +44,7 @@ class LayerChainer {
 
  private:
   static bool stays_in_cache(const View& view) {
-    return element_count(view.layout) * element_bytes(view.layout.type) <=
-           machine().l2_bytes * TUNE("CT", 1);
+    return element_count(view.layout) * element_bytes(view.layout.type) <= machine().l2_bytes;
   }
 
   // A norm's moments, and the rows' part of a mean, are taken by the chain that writes their input.
@@ -57,7 +55,7 @@ class LayerChainer {
     const bool averages = first.op->averages_images() && watched.layout.rank == 4 &&
                           watched.layout.type == TW_F32 && watched.layout.dims[1] > 1;
     if ((!averages && dynamic_cast<const RowMoments*>(first.op.get()) == nullptr) ||
-        stays_in_cache(watched) || TUNE("NO", 0))
+        stays_in_cache(watched))
       return false;
     const std::optional<size_t> source = flow_.source(watched);
     if (!source || program_.operations[*source].outputs() != std::vector{watched} ||
@@ -95,9 +93,9 @@ class LayerChainer {
     const Candidate first = candidate(*source), second = candidate(index);
     const double band_slots = first.band_slots + second.band_slots;
     if (!first.computes_boxes || !second.computes_boxes || !second.reads_windows ||
-        first.links + second.links > TUNE("CL", kMaxLinks) ||
-        (second.overlaps && (first.coarse || second.coarse) && !TUNE("CO", 0)) ||
-        band_slots > rereading_slots(machine().l2_bytes * TUNE("CW", 0.5)))
+        first.links + second.links > kMaxLinks ||
+        (second.overlaps && (first.coarse || second.coarse)) ||
+        band_slots > rereading_slots(machine().l2_bytes / 2.0))
       return;
     std::vector<Part> parts = writer.parts;
     parts.insert(parts.end(), reader.parts.begin(), reader.parts.end());

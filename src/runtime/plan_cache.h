@@ -22,9 +22,8 @@ class PlanCache {
     Entry entry = {{key.begin(), key.end()}, make()};
     const auto lock = lock_shared_state();
     if (!move_to_front(key)) {
-      entries_.resize(kKeptPlans);
-      std::swap(entries_.back(), entry);
-      std::rotate(entries_.begin(), entries_.end() - 1, entries_.end());
+      entries_.insert(entries_.begin(), std::move(entry));
+      drop_one_if_full(entry);
     }
     return entries_[0].plan;
   }
@@ -32,7 +31,8 @@ class PlanCache {
   void clear() { entries_.clear(); }
 
  private:
-  static constexpr size_t kKeptPlans = 8;
+  // Transformed weights are megabytes, where the rest of a plan is kilobytes.
+  static constexpr size_t kMostWithWeights = 8, kMostPlans = 64;
 
   struct Entry {
     std::vector<size_t> key;
@@ -41,10 +41,21 @@ class PlanCache {
 
   bool move_to_front(std::span<const size_t> key) const {
     const auto found = std::ranges::find_if(
-        entries_, [&](const Entry& entry) { return entry.plan && std::ranges::equal(entry.key, key); });
+        entries_, [&](const Entry& entry) { return std::ranges::equal(entry.key, key); });
     if (found == entries_.end()) return false;
     std::rotate(entries_.begin(), found, found + 1);
     return true;
+  }
+
+  void drop_one_if_full(Entry& dropped) const {
+    size_t with_weights = 0;
+    for (size_t i = 0; i < entries_.size(); ++i) {
+      with_weights += entries_[i].plan->weight_bytes() != 0 ? 1 : 0;
+      if (with_weights <= kMostWithWeights && i != kMostPlans) continue;
+      dropped = std::move(entries_[i]);
+      entries_.erase(entries_.begin() + static_cast<ptrdiff_t>(i));
+      return;
+    }
   }
 
   mutable std::vector<Entry> entries_;  // the last used first

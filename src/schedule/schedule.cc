@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <atomic>
 #include <cassert>
-#include <map>  // TUNE
 #include <new>
 
 #include "src/dispatch/machine.h"
@@ -20,6 +19,10 @@ using std::chrono::microseconds;
 
 // Waking a thread costs this many times what starting a spinning one does.
 constexpr double kWakingFactor = 16;
+
+// Fetching a step's input from other cores costs so much that it stays shared with this many times
+// less work.
+constexpr double kFetchingFactor = 8;
 
 // These lie in the workspace, each on a cache line of its own.
 struct Progress {
@@ -159,12 +162,15 @@ void Schedule::add(const std::string& name, const std::shared_ptr<const Plan>& p
   const auto threads_for = [](double slots, size_t most) {
     return static_cast<size_t>(std::clamp<double>(slots / machine().slots_per_thread, 1, most));
   };
-  const size_t wanted = threads_for(plan->cost.slots, max_threads_);
+  const size_t before = steps_.empty() ? 1 : steps_.back().threads;
+  const size_t wanted = std::max(threads_for(plan->cost.slots, max_threads_),
+                                 threads_for(kFetchingFactor * plan->cost.slots, before));
   const TaskGrid grid(*plan, wanted);
   const size_t threads = std::min(wanted, grid.tasks());
   const auto add_part = [&](Step::Part part) {
-    const size_t before = steps_.empty() ? 0 : steps_.back().tasks_before + steps_.back().tasks();
-    steps_.push_back({name, plan, part, inputs, outputs, threads, grid, before});
+    const size_t tasks_before =
+        steps_.empty() ? 0 : steps_.back().tasks_before + steps_.back().tasks();
+    steps_.push_back({name, plan, part, inputs, outputs, threads, grid, tasks_before});
   };
   if (plan->prepares) add_part(Step::Part::prepare);
   add_part(Step::Part::compute);
@@ -173,6 +179,7 @@ void Schedule::add(const std::string& name, const std::shared_ptr<const Plan>& p
   threads_ = std::max(threads_, threads);
   if (threads > 1) shared_slots_ += plan->cost.slots;
   threads_worth_waking_ = threads_for(shared_slots_ / kWakingFactor, threads_);
+  weight_bytes_ += plan->facts.weight_bytes;
   shared_bytes_ = std::max(shared_bytes_, plan->shared_bytes);
   scratch_bytes_ = std::max(scratch_bytes_, plan->scratch_bytes);
 }
@@ -237,7 +244,6 @@ bool Schedule::run(const RunMemory& memory, const tw_executor* executor,
                    Cancellation cancellation) const {
   const size_t threads = usable_threads(executor);
   if (threads == 1) {
-#include "/tmp/prof.inc"  // TUNE
     for (const Step& step : steps_) {
       if (cancellation.requested()) return false;
       run_part(step, step.plan->extents.all(), memory, scratch_of(0, memory));

@@ -1,9 +1,10 @@
 // A list of steps, and the one place that shares them out between threads.
 //
-// A step is a plan, cut into tasks. A run enters the executor once, and each of its items then claims
-// tasks: first those of its own share of a step, whose data it wrote in the step before, and then
-// what the others have left. A step starts when all the tasks of the one before have ended. Nobody
-// waits for a thread, only for tasks that have begun, so items may run in any order or in turn.
+// A step is a plan, cut into tasks. A run enters the executor once, and each of its items then
+// claims tasks: first those of its own share of a step, whose data it wrote in the step before, and
+// then what the others have left. A step starts when all the tasks of the one before have ended.
+// Nobody waits for a thread, only for tasks that have begun, so items may run in any order or in
+// turn.
 #pragma once
 
 #include <cstddef>
@@ -61,15 +62,17 @@ class Schedule {
   Schedule(size_t max_threads, size_t arena_bytes);
 
   // Plans the stages, and adds them as one chain if they can be that.
-  void add(const std::string& name, std::span<const Stage> stages, const std::vector<Address>& inputs,
-           const std::vector<Address>& outputs);
+  void add(const std::string& name, std::span<const Stage> stages,
+           const std::vector<Address>& inputs, const std::vector<Address>& outputs);
 
   const std::vector<Step>& steps() const { return steps_; }
   size_t threads() const { return threads_; }
   size_t workspace_bytes() const;
+  size_t weight_bytes() const { return weight_bytes_; }
 
   // The executor may be null. Returns false if the run was cancelled.
-  bool run(const RunMemory& memory, const tw_executor* executor, Cancellation cancellation = {}) const;
+  bool run(const RunMemory& memory, const tw_executor* executor,
+           Cancellation cancellation = {}) const;
 
   // For profilers.
   void run_task(const Step& step, size_t task, const RunMemory& memory) const;
@@ -83,13 +86,14 @@ class Schedule {
   size_t scratch_stride() const;
   // The workspace is [arena][shared][scratch of each thread][progress].
   std::byte* scratch_of(size_t thread, const RunMemory& memory) const;
-  void run_part(const Step& step, const Region& region, const RunMemory& memory, std::byte* scratch) const;
+  void run_part(const Step& step, const Region& region, const RunMemory& memory,
+                std::byte* scratch) const;
 
   size_t max_threads_, arena_bytes_;
   std::vector<Step> steps_;
   size_t threads_ = 1, threads_worth_waking_ = 1;
   double shared_slots_ = 0;  // of the steps that have several threads
-  size_t shared_bytes_ = 0, scratch_bytes_ = 0;
+  size_t shared_bytes_ = 0, scratch_bytes_ = 0, weight_bytes_ = 0;
 };
 
 }  // namespace tw

@@ -7,9 +7,9 @@ namespace tw {
 namespace {
 
 // Claiming a task, and starting its loops and prefetches.
-constexpr double kTaskSlots = 500;
+constexpr double kTaskSlots = 2500;
 // Threads start and run unevenly, so the last task ends about this share of itself late.
-constexpr double kLateness = 0.1;
+constexpr double kLateness = 0.04;
 // Parts of rows stream less well than whole ones.
 constexpr double kShortRowsFactor = 1.04;
 constexpr size_t kMostEvenColumnParts = 4;

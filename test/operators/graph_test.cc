@@ -205,6 +205,13 @@ TEST(Graph, OneGraphServesManyShapesAndKeepsItsPlans) {
   EXPECT_EQ(client::shape(first.outputs()[0]), Shape({2, 12}));
   EXPECT_EQ(client::shape(plan_for({0, 5, 2}).outputs()[0]), Shape({0, 10}));
   EXPECT_EQ(plan_for({2, 3, 4}).outputs().data(), first.outputs().data());
+  for (size_t length = 1; length <= 200; ++length) {
+    plan_for({length, 1});
+    if (length == 60) {
+      EXPECT_EQ(plan_for({2, 3, 4}).outputs().data(), first.outputs().data());
+    }
+  }
+  EXPECT_NE(plan_for({2, 3, 4}).outputs().data(), first.outputs().data());
   graph.output(x);
   EXPECT_EQ(plan_for({2, 3, 4}).outputs().size(), 2) << "a plan from before the change was given";
 }

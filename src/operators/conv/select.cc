@@ -8,7 +8,6 @@
 #include "src/operators/winograd/fused.h"
 #include "src/runtime/intern.h"
 
-#define TUNE(n, d) (getenv(n) ? atof(getenv(n)) : (d))
 namespace tw {
 namespace {
 
@@ -76,7 +75,7 @@ std::unique_ptr<Plan> select_algorithm(const ConvRequest& request, const DenseWe
   // A strided tile has over ten times the weights, and few parts for threads. So it must clearly
   // beat a paired product.
   const double margin =
-      gain != 0 && request.geometry.h.stride * request.geometry.w.stride > 1 ? TUNE("SM", 1.3) : 1;
+      gain != 0 && request.geometry.h.stride * request.geometry.w.stride > 1 ? 1.45 : 1;
   if (blocking &&
       (name != "auto" ||
        margin * blocking->slots < direct_slots(request, weights.packed, product.live_share, gain)))

@@ -1,37 +1,42 @@
 #include "src/operators/gemm/constant_matrix.h"
 
+#include <utility>
+
 #include "src/runtime/shared_state.h"
 
 namespace tw {
 
 ConstantMatrix::ConstantMatrix(const IgemmKernel& kernel, std::shared_ptr<const Panels> panels)
-    : kernel_(kernel), kept_(std::move(panels)), plain_(kept_) {}
+    : kernel_(kernel), plain_(std::move(panels)) {}
 
-// In both of these, panels are freed only after the lock, since that takes the lock too.
+// In both of these, panels are freed only after the lock is, since freeing them takes it too.
 
 std::shared_ptr<const Panels> ConstantMatrix::plain() const {
-  auto lock = lock_shared_state();
-  if (auto found = plain_.lock()) return found;
-  const std::shared_ptr<const PairedPanels> source = paired_.lock();
-  lock.unlock();
-  std::shared_ptr<const Panels> made = source->unpair(kernel_), dropped = made;
-  const auto again = lock_shared_state();
-  plain_ = made;
-  kept_.swap(dropped);
-  return made;
+  std::shared_ptr<const PairedPanels> source;
+  {
+    const auto lock = lock_shared_state();
+    keeps_plain_ = true;
+    if (plain_) return plain_;
+    source = paired_;
+  }
+  const std::shared_ptr<const Panels> made = source->unpair(kernel_);
+  const auto lock = lock_shared_state();
+  if (!plain_) plain_ = made;
+  return plain_;
 }
 
 std::shared_ptr<const PairedPanels> ConstantMatrix::paired(const PairedKernel& kernel) const {
+  std::shared_ptr<const Panels> source;
   {
     const auto lock = lock_shared_state();
-    if (auto found = paired_.lock(); found || unsuitable_) return found;
+    if (tried_pairing_) return paired_;
+    source = plain_;
   }
-  std::shared_ptr<const PairedPanels> made = PairedPanels::create(*plain(), 1, kernel);
-  std::shared_ptr<const Panels> dropped = made;
+  const std::shared_ptr<const PairedPanels> made = PairedPanels::create(*source, 1, kernel);
   const auto lock = lock_shared_state();
-  unsuitable_ = !made;
-  if (made) paired_ = made, kept_.swap(dropped);
-  return made;
+  if (!std::exchange(tried_pairing_, true)) paired_ = made;
+  if (paired_ && !keeps_plain_ && plain_ == source) plain_ = nullptr;
+  return paired_;
 }
 
 void ConstantMatrix::complete(Product& product, const PlanOptions& options) const {
@@ -39,8 +44,7 @@ void ConstantMatrix::complete(Product& product, const PlanOptions& options) cons
   if (try_pairing(product, options, [&](const PairedKernel& kernel) { return paired(kernel); }))
     return;
   require_direct(options);
-  product.owner = plain();
-  product.right.panels = product.owner.get();
+  product.right.panels = plain().get();
 }
 
 }  // namespace tw

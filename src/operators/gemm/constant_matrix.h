@@ -7,8 +7,8 @@
 
 namespace tw {
 
-// The plain and the paired form can each be made from the other, exactly. So it keeps only the one
-// that was last asked for, and plans keep their own.
+// It keeps each form that a plan has asked for. So a matrix that is only ever paired frees its
+// plain form, which can be made again exactly.
 class ConstantMatrix {
  public:
   // The panels were packed for this kernel.
@@ -23,10 +23,9 @@ class ConstantMatrix {
 
   const IgemmKernel& kernel_;
   // These are under lock_shared_state().
-  mutable std::shared_ptr<const Panels> kept_;
-  mutable std::weak_ptr<const Panels> plain_;
-  mutable std::weak_ptr<const PairedPanels> paired_;
-  mutable bool unsuitable_ = false;  // for pairing
+  mutable std::shared_ptr<const Panels> plain_;
+  mutable std::shared_ptr<const PairedPanels> paired_;
+  mutable bool keeps_plain_ = false, tried_pairing_ = false;
 };
 
 }  // namespace tw

@@ -124,7 +124,7 @@ IgemmArgs ProductDriver::arguments(const Operands& at, const Block& block,
   args.start_stride = sums_row_;
   if (block.last)
     args.epilogue = narrower_ ? p_.epilogue.before_narrowing(channel) : p_.epilogue.at(channel);
-  if (const PairedPanels* pairs = p_.pairs) {
+  if (const PairedPanels* pairs = p_.pairs.get()) {
     if (block.last) args.epilogue.bias = paired_epilogue_.at(channel).bias;
     args.pairing = {.column_terms = &pairs->column_terms[channel],
                     .column_scales = &pairs->column_scales[channel],

@@ -41,7 +41,7 @@ LeftOperand::LeftOperand(const Product& product, const tw_layout& layout, size_t
       strip_rows_(strip_rows),
       pointers_(reserve<const float*>(scratch_bytes,
                                       std::max<size_t>(blocks_[0].taps.size(), 1) * kMaxTileRows)),
-      pairs_(product.pairs) {
+      pairs_(product.pairs.get()) {
   if (pairs_ != nullptr) {
     reserve_prepared(product, layout, longest, scratch_bytes);
     return;

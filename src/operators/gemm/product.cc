@@ -132,7 +132,7 @@ bool try_pairing(
   }
   if (!pairs) return false;
   product.right = {.kernel = &pairs->kernel, .panels = pairs.get()};
-  product.owner = pairs, product.pairs = pairs.get(), product.live_share = 1;
+  product.pairs = pairs, product.live_share = 1;
   return true;
 }
 

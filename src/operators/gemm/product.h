@@ -40,9 +40,7 @@ struct Product {
   // The share of its taps that a tile multiplies, on average. Under 1, tiles skip the taps that are
   // in the padding for all their pixels, so B must be finite.
   double live_share = 1;
-  // B's panels, if they must be kept alive, and the same again if they are paired.
-  std::shared_ptr<const Panels> owner = nullptr;
-  const PairedPanels* pairs = nullptr;
+  std::shared_ptr<const PairedPanels> pairs = nullptr;  // B's panels again, if they are paired
 };
 
 // The slots that each row of the product would save by pairing, on a machine that can.
