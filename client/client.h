@@ -69,7 +69,8 @@ inline size_t dense_bytes(const tw_layout& layout) {
 
 class Plan {
  public:
-  Plan(const Operator& op, const tw_plan_desc& desc, decltype(tw_plan_create) constructor = tw_plan_create)
+  Plan(const Operator& op, const tw_plan_desc& desc,
+       decltype(tw_plan_create) constructor = tw_plan_create)
       : plan_(create<tw_plan>(constructor, op.get(), &desc)) {
     check(tw_plan_get_info(plan_.get(), &info_));
   }

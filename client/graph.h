@@ -17,20 +17,25 @@ class Graph {
 
   tw_graph* get() const { return graph_.get(); }
 
-  tw_value input(const std::string& name, tw_type type) { return add(tw_graph_add_input, name.c_str(), type); }
-  tw_value constant(const tw_layout& layout, const void* data) { return add(tw_graph_add_constant, &layout, data); }
+  tw_value input(const std::string& name, tw_type type) {
+    return add(tw_graph_add_input, name.c_str(), type);
+  }
+  tw_value constant(const tw_layout& layout, const void* data) {
+    return add(tw_graph_add_constant, &layout, data);
+  }
   void output(tw_value value) { check(tw_graph_add_output(get(), value)); }
 
   // An operator's second output, if it has one, is the value after its first.
-  tw_value apply(const std::string& name, const Operator& op, const Values& inputs, const char* algorithm = nullptr,
-                 size_t max_weight_bytes = SIZE_MAX) {
-    const tw_node_desc desc = {sizeof desc, name.c_str(), op.get(), inputs.data(), inputs.size(), algorithm, max_weight_bytes};
+  tw_value apply(const std::string& name, const Operator& op, const Values& inputs,
+                 const char* algorithm = nullptr, size_t max_weight_bytes = SIZE_MAX) {
+    const tw_node_desc desc = {sizeof desc,   name.c_str(), op.get(),        inputs.data(),
+                               inputs.size(), algorithm,    max_weight_bytes};
     tw_value outputs[2] = {};
     check(tw_graph_add_node(get(), &desc, outputs));
     return outputs[0];
   }
-  tw_value function(const std::string& name, tw_function which, const Values& inputs, float alpha = 0, float beta = 0,
-                    tw_type output_type = TW_TYPE_NONE) {
+  tw_value function(const std::string& name, tw_function which, const Values& inputs,
+                    float alpha = 0, float beta = 0, tw_type output_type = TW_TYPE_NONE) {
     const tw_elementwise_desc desc = {sizeof desc, which, alpha, beta, output_type};
     return apply(name, create(tw_elementwise_create, &desc), inputs);
   }
@@ -44,11 +49,13 @@ class Graph {
   tw_value reshape(const std::string& name, tw_value x, const std::vector<int64_t>& dims) {
     return add(tw_graph_add_reshape, name.c_str(), x, dims.data(), dims.size());
   }
-  tw_value slice(const std::string& name, tw_value x, int32_t axis, int64_t start, int64_t stop, int64_t step = 1) {
+  tw_value slice(const std::string& name, tw_value x, int32_t axis, int64_t start, int64_t stop,
+                 int64_t step = 1) {
     return add(tw_graph_add_slice, name.c_str(), x, axis, start, stop, step);
   }
   // Without lengths, the `count` parts are equal.
-  Values split(const std::string& name, tw_value x, int32_t axis, size_t count, const size_t* lengths = nullptr) {
+  Values split(const std::string& name, tw_value x, int32_t axis, size_t count,
+               const size_t* lengths = nullptr) {
     Values parts(count);
     check(tw_graph_add_split(get(), name.c_str(), x, axis, lengths, count, parts.data()));
     return parts;
@@ -86,9 +93,11 @@ class GraphPlan {
   }
 
   void run(std::span<const void* const> inputs, std::span<void* const> outputs, void* workspace,
-           const tw_executor* executor = nullptr, bool (*cancelled)(void*) = nullptr, void* cancel_context = nullptr) const {
-    const tw_graph_run_desc desc = {sizeof desc, inputs.data(), inputs.size(), outputs.data(), outputs.size(), workspace,
-                                    info_.workspace_bytes, executor, cancelled, cancel_context};
+           const tw_executor* executor = nullptr, bool (*cancelled)(void*) = nullptr,
+           void* cancel_context = nullptr) const {
+    const tw_graph_run_desc desc = {
+        sizeof desc, inputs.data(),         inputs.size(), outputs.data(), outputs.size(),
+        workspace,   info_.workspace_bytes, executor,      cancelled,      cancel_context};
     check(tw_graph_run(get(), &desc));
   }
 

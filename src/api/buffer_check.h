@@ -16,8 +16,10 @@ inline bool ranges_meet(const void* a, size_t a_bytes, const void* b, size_t b_b
 }
 
 struct Workspace {
-  Workspace(const void* first, size_t given_bytes, size_t needed_bytes) : data(first), bytes(needed_bytes) {
-    if (given_bytes < bytes) invalid("workspace_bytes is %zu: the plan needs %zu", given_bytes, bytes);
+  Workspace(const void* first, size_t given_bytes, size_t needed_bytes)
+      : data(first), bytes(needed_bytes) {
+    if (given_bytes < bytes)
+      invalid("workspace_bytes is %zu: the plan needs %zu", given_bytes, bytes);
     if (bytes != 0) non_null(data, "workspace");
   }
 
@@ -29,7 +31,10 @@ class BufferCheck {
  public:
   // A layout without a type stands for an operand that the plan does not take.
   BufferCheck(std::string name, const tw_layout& layout)
-      : name_(std::move(name)), layout_(layout), bytes_(is_taken() ? span_bytes(layout) : 0), alignment_(element_bytes(layout.type)) {}
+      : name_(std::move(name)),
+        layout_(layout),
+        bytes_(is_taken() ? span_bytes(layout) : 0),
+        alignment_(element_bytes(layout.type)) {}
 
   const tw_layout& layout() const { return layout_; }
   bool is_taken() const { return layout_.type != TW_TYPE_NONE; }
@@ -44,11 +49,14 @@ class BufferCheck {
   }
 
   // With `may_coincide`, the output may also be this operand, element for element.
-  void check_apart(const void* data, const BufferCheck& output, const void* output_data, bool may_coincide = false) const {
-    if (!ranges_meet(data, bytes_, output_data, output.bytes_)) [[likely]] return;
+  void check_apart(const void* data, const BufferCheck& output, const void* output_data,
+                   bool may_coincide = false) const {
+    if (!ranges_meet(data, bytes_, output_data, output.bytes_)) [[likely]]
+      return;
     if (may_coincide && data == output_data && same_elements(layout_, output.layout_)) return;
     if (overlap(layout_, data, output.layout_, output_data)) {
-      invalid("%s and %s overlap, or interleave other than as slices of one tensor", name_.c_str(), output.name_.c_str());
+      invalid("%s and %s overlap, or interleave other than as slices of one tensor", name_.c_str(),
+              output.name_.c_str());
     }
   }
 

@@ -5,7 +5,8 @@
 namespace tw {
 namespace {
 
-std::shared_ptr<const CheckedGraphPlan> make_plan(const Graph& graph, const tw_graph_plan_desc& desc) {
+std::shared_ptr<const CheckedGraphPlan> make_plan(const Graph& graph,
+                                                  const tw_graph_plan_desc& desc) {
   const ScopedFloatMode mode(FE_DFL_ENV);
   std::vector<tw_layout> layouts;
   std::vector<BufferCheck> inputs, outputs;
@@ -16,8 +17,10 @@ std::shared_ptr<const CheckedGraphPlan> make_plan(const Graph& graph, const tw_g
     inputs.emplace_back(name, layouts.back());
   }
   GraphPlan plan(graph, layouts, desc.max_threads);
-  for (const tw_layout& output : plan.outputs()) outputs.emplace_back("output #" + std::to_string(outputs.size()), output);
-  return std::make_shared<const CheckedGraphPlan>(CheckedGraphPlan{std::move(plan), std::move(inputs), std::move(outputs)});
+  for (const tw_layout& output : plan.outputs())
+    outputs.emplace_back("output #" + std::to_string(outputs.size()), output);
+  return std::make_shared<const CheckedGraphPlan>(
+      CheckedGraphPlan{std::move(plan), std::move(inputs), std::move(outputs)});
 }
 
 void check_list(const void* list, size_t count, size_t wanted, const char* name) {
@@ -28,13 +31,16 @@ void check_list(const void* list, size_t count, size_t wanted, const char* name)
 void check_buffers(const CheckedGraphPlan& checked, const tw_graph_run_desc& desc) {
   check_list(desc.inputs, desc.input_count, checked.inputs.size(), "inputs");
   check_list(desc.outputs, desc.output_count, checked.outputs.size(), "outputs");
-  const Workspace workspace(desc.workspace, desc.workspace_bytes, checked.plan.schedule().workspace_bytes());
+  const Workspace workspace(desc.workspace, desc.workspace_bytes,
+                            checked.plan.schedule().workspace_bytes());
   for (size_t i = 0; i < desc.input_count; ++i) checked.inputs[i].check(desc.inputs[i], workspace);
   for (size_t i = 0; i < desc.output_count; ++i) {
     const BufferCheck& output = checked.outputs[i];
     output.check(desc.outputs[i], workspace);
-    for (size_t k = 0; k < desc.input_count; ++k) checked.inputs[k].check_apart(desc.inputs[k], output, desc.outputs[i]);
-    for (size_t k = 0; k < i; ++k) checked.outputs[k].check_apart(desc.outputs[k], output, desc.outputs[i]);
+    for (size_t k = 0; k < desc.input_count; ++k)
+      checked.inputs[k].check_apart(desc.inputs[k], output, desc.outputs[i]);
+    for (size_t k = 0; k < i; ++k)
+      checked.outputs[k].check_apart(desc.outputs[k], output, desc.outputs[i]);
   }
 }
 
@@ -43,7 +49,8 @@ void check_buffers(const CheckedGraphPlan& checked, const tw_graph_run_desc& des
 
 using tw::non_null;
 
-tw_status tw_graph_plan_create(const tw_graph* graph, const tw_graph_plan_desc* desc, tw_graph_plan** plan) {
+tw_status tw_graph_plan_create(const tw_graph* graph, const tw_graph_plan_desc* desc,
+                               tw_graph_plan** plan) {
   return tw::to_status([&] {
     non_null(graph, "graph"), non_null(plan, "plan");
     const tw_graph_plan_desc given = tw::read_struct(desc, "desc");
@@ -51,7 +58,8 @@ tw_status tw_graph_plan_create(const tw_graph* graph, const tw_graph_plan_desc* 
     std::vector<size_t> key(1 + given.input_count * tw::kMaxLayoutWords, given.max_threads);
     size_t* end = key.data() + 1;
     for (size_t i = 0; i < given.input_count; ++i) end = tw::write_key(given.inputs[i], end);
-    *plan = new tw_graph_plan{graph->plans.get({key.data(), end}, [&] { return tw::make_plan(graph->graph, given); })};
+    *plan = new tw_graph_plan{
+        graph->plans.get({key.data(), end}, [&] { return tw::make_plan(graph->graph, given); })};
   });
 }
 
@@ -71,7 +79,8 @@ tw_status tw_graph_plan_get_info(const tw_graph_plan* plan, tw_graph_plan_info* 
 tw_status tw_graph_plan_get_step(const tw_graph_plan* plan, size_t index, tw_step_info* info) {
   return tw::to_status([&] {
     const std::vector<tw::Step>& steps = non_null(plan, "plan")->checked->plan.schedule().steps();
-    if (index >= steps.size()) tw::invalid("index is %zu: the plan has %zu steps", index, steps.size());
+    if (index >= steps.size())
+      tw::invalid("index is %zu: the plan has %zu steps", index, steps.size());
     const tw::Step& step = steps[index];
     const tw::PlanFacts& facts = step.plan->facts;
     tw::write_struct({.size = 0,
@@ -90,7 +99,8 @@ tw_status tw_graph_run(const tw_graph_plan* plan, const tw_graph_run_desc* desc)
     const tw::CheckedGraphPlan& checked = *non_null(plan, "plan")->checked;
     const tw_graph_run_desc given = tw::read_struct(desc, "desc");
     tw::check_buffers(checked, given);
-    if (!checked.plan.schedule().run({given.inputs, given.outputs, given.workspace}, given.executor, {given.cancelled, given.cancel_context})) {
+    if (!checked.plan.schedule().run({given.inputs, given.outputs, given.workspace}, given.executor,
+                                     {given.cancelled, given.cancel_context})) {
       tw::set_last_error("the run was cancelled");
       throw tw::Failure{TW_CANCELLED};
     }

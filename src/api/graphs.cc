@@ -52,62 +52,82 @@ tw_status tw_graph_add_input(tw_graph* graph, const char* name, tw_type type, tw
   return add_values(graph, value, 1, [&](Graph& target) { return target.add_input(name, type); });
 }
 
-tw_status tw_graph_add_constant(tw_graph* graph, const tw_layout* layout, const void* data, tw_value* value) {
-  return add_values(graph, value, 1, [&](Graph& target) { return target.add_constant(*non_null(layout, "layout"), data); });
+tw_status tw_graph_add_constant(tw_graph* graph, const tw_layout* layout, const void* data,
+                                tw_value* value) {
+  return add_values(graph, value, 1, [&](Graph& target) {
+    return target.add_constant(*non_null(layout, "layout"), data);
+  });
 }
 
 tw_status tw_graph_add_output(tw_graph* graph, tw_value value) {
-  return add_values(graph, nullptr, 0, [&](Graph& target) { return target.add_output(value), value; });
+  return add_values(graph, nullptr, 0,
+                    [&](Graph& target) { return target.add_output(value), value; });
 }
 
 tw_status tw_graph_add_node(tw_graph* graph, const tw_node_desc* desc, tw_value* outputs) {
   tw_node_desc node = {};
-  if (const tw_status status = tw::to_status([&] { node = tw::read_struct(desc, "desc"); }); status != TW_OK) return status;
+  if (const tw_status status = tw::to_status([&] { node = tw::read_struct(desc, "desc"); });
+      status != TW_OK)
+    return status;
   const size_t output_count = node.op != nullptr ? node.op->op->output_count() : 0;
   return add_node(graph, node.name, outputs, output_count, [&](Graph& target) {
     const auto& op = non_null(node.op, "op")->op;
     if (node.input_count != op->arity())
       tw::invalid("it has %zu inputs, but its operator takes %zu", node.input_count, op->arity());
-    const tw::Apply apply = {.op = op,
-                             .options = {.algorithm = node.algorithm != nullptr ? node.algorithm : "auto",
-                                         .max_weight_bytes = node.max_weight_bytes}};
-    return target.add_node(node.name, apply, list(node.inputs, node.input_count, op->arity(), "inputs"), output_count);
+    const tw::Apply apply = {
+        .op = op,
+        .options = {.algorithm = node.algorithm != nullptr ? node.algorithm : "auto",
+                    .max_weight_bytes = node.max_weight_bytes}};
+    return target.add_node(
+        node.name, apply, list(node.inputs, node.input_count, op->arity(), "inputs"), output_count);
   });
 }
 
-tw_status tw_graph_add_batch_norm(tw_graph* graph, const char* name, tw_value input, const tw_batch_norm_desc* desc, tw_value* output) {
-  return add_node(graph, name, output, 1, [&](Graph& target) { return target.add_batch_norm(name, input, tw::read_struct(desc, "desc")); });
+tw_status tw_graph_add_batch_norm(tw_graph* graph, const char* name, tw_value input,
+                                  const tw_batch_norm_desc* desc, tw_value* output) {
+  return add_node(graph, name, output, 1, [&](Graph& target) {
+    return target.add_batch_norm(name, input, tw::read_struct(desc, "desc"));
+  });
 }
 
-tw_status tw_graph_add_reshape(tw_graph* graph, const char* name, tw_value input, const int64_t* dims, size_t rank, tw_value* output) {
+tw_status tw_graph_add_reshape(tw_graph* graph, const char* name, tw_value input,
+                               const int64_t* dims, size_t rank, tw_value* output) {
   return add_node(graph, name, output, 1, [&](Graph& target) {
     const auto given = list(dims, rank, TW_MAX_RANK, "dims");
-    if (std::ranges::count(given, TW_INFERRED_DIM) > 1) tw::invalid("only one dimension can be inferred");
+    if (std::ranges::count(given, TW_INFERRED_DIM) > 1)
+      tw::invalid("only one dimension can be inferred");
     for (const int64_t dim : given) {
-      if (dim < TW_INPUT_DIM(TW_MAX_RANK - 1)) tw::invalid("a dimension is %lld", static_cast<long long>(dim));
+      if (dim < TW_INPUT_DIM(TW_MAX_RANK - 1))
+        tw::invalid("a dimension is %lld", static_cast<long long>(dim));
     }
     return target.add_node(name, tw::Reshape{{given.begin(), given.end()}}, {&input, 1}, 1);
   });
 }
 
-tw_status tw_graph_add_slice(tw_graph* graph, const char* name, tw_value input, int32_t axis, int64_t start, int64_t stop, int64_t step, tw_value* output) {
+tw_status tw_graph_add_slice(tw_graph* graph, const char* name, tw_value input, int32_t axis,
+                             int64_t start, int64_t stop, int64_t step, tw_value* output) {
   return add_node(graph, name, output, 1, [&](Graph& target) {
     if (step == 0) tw::invalid("step is 0");
-    if (step < 0) tw::unsupported("step is %lld: it must be positive", static_cast<long long>(step));
-    const tw::Slice slice = {axis, start, stop, static_cast<size_t>(std::min<int64_t>(step, tw::kMaxBytes))};
+    if (step < 0)
+      tw::unsupported("step is %lld: it must be positive", static_cast<long long>(step));
+    const tw::Slice slice = {axis, start, stop,
+                             static_cast<size_t>(std::min<int64_t>(step, tw::kMaxBytes))};
     return target.add_node(name, slice, {&input, 1}, 1);
   });
 }
 
-tw_status tw_graph_add_split(tw_graph* graph, const char* name, tw_value input, int32_t axis, const size_t* lengths, size_t count, tw_value* outputs) {
+tw_status tw_graph_add_split(tw_graph* graph, const char* name, tw_value input, int32_t axis,
+                             const size_t* lengths, size_t count, tw_value* outputs) {
   return add_node(graph, name, outputs, count, [&](Graph& target) {
     if (count == 0) tw::invalid("count is 0: it must be at least 1");
     const auto given = list(lengths, lengths != nullptr ? count : 0, TW_MAX_VALUES, "parts");
-    return target.add_node(name, tw::SplitInto{axis, {given.begin(), given.end()}}, {&input, 1}, count);
+    return target.add_node(name, tw::SplitInto{axis, {given.begin(), given.end()}}, {&input, 1},
+                           count);
   });
 }
 
-tw_status tw_graph_add_concat(tw_graph* graph, const char* name, const tw_value* inputs, size_t count, int32_t axis, tw_value* output) {
+tw_status tw_graph_add_concat(tw_graph* graph, const char* name, const tw_value* inputs,
+                              size_t count, int32_t axis, tw_value* output) {
   return add_node(graph, name, output, 1, [&](Graph& target) {
     if (count == 0) tw::invalid("it has no inputs");
     return target.add_node(name, tw::Concat{axis}, list(inputs, count, TW_MAX_VALUES, "inputs"), 1);

@@ -17,7 +17,8 @@ size_t clipped_index(int64_t index, size_t length) {
 Layouts infer(const Apply& apply, const Layouts& inputs, size_t) {
   Layouts outputs = apply.op->infer(inputs);
   if (apply.keeps_shape && !std::ranges::equal(dims_of(outputs[0]), dims_of(inputs[0])))
-    invalid("input has shape %s: it lacks the %zu channels", shape_text(inputs[0]).c_str(), element_count(inputs[1]));
+    invalid("input has shape %s: it lacks the %zu channels", shape_text(inputs[0]).c_str(),
+            element_count(inputs[1]));
   return outputs;
 }
 
@@ -28,8 +29,11 @@ Layouts infer(const Reshape& reshape, const Layouts& inputs, size_t) {
   std::vector<size_t> dims;
   size_t given = 1;
   for (const int64_t dim : reshape.dims) {
-    const size_t source = dim < TW_INFERRED_DIM ? checked_axis(TW_INPUT_DIM(dim), input.rank) : input.rank;
-    dims.push_back(source < input.rank ? input.dims[source] : static_cast<size_t>(std::clamp<int64_t>(dim, 0, kMaxBytes + 1)));
+    const size_t source =
+        dim < TW_INFERRED_DIM ? checked_axis(TW_INPUT_DIM(dim), input.rank) : input.rank;
+    dims.push_back(source < input.rank
+                       ? input.dims[source]
+                       : static_cast<size_t>(std::clamp<int64_t>(dim, 0, kMaxBytes + 1)));
     if (source < input.rank && uncopied.dims[source] != 1) {
       uncopied.dims[source] = 1;
     } else if (dim != TW_INFERRED_DIM) {
@@ -40,7 +44,8 @@ Layouts infer(const Reshape& reshape, const Layouts& inputs, size_t) {
   if (inferred < dims.size()) dims[inferred] = given != 0 ? element_count(uncopied) / given : 0;
   const tw_layout output = dense_layout(input.type, dims);
   if (element_count(output) != element_count(input))
-    invalid("input has shape %s, which cannot become %s", shape_text(input).c_str(), shape_text(output).c_str());
+    invalid("input has shape %s, which cannot become %s", shape_text(input).c_str(),
+            shape_text(output).c_str());
   return {output};
 }
 
@@ -58,12 +63,14 @@ Layouts infer(const SplitInto& split, const Layouts& inputs, size_t parts) {
   size_t left = length;
   bool fits = true;
   for (size_t i = 0; i < parts; ++i) {
-    const size_t part = split.lengths.empty() ? std::min(divide_up(length, parts), left) : split.lengths[i];
+    const size_t part =
+        split.lengths.empty() ? std::min(divide_up(length, parts), left) : split.lengths[i];
     fits = fits && part <= left;
     left -= outputs[i].dims[axis] = part;
   }
   if (!fits || left != 0)
-    invalid("input has shape %s: the parts do not add up to the length of axis %zu", shape_text(inputs[0]).c_str(), axis);
+    invalid("input has shape %s: the parts do not add up to the length of axis %zu",
+            shape_text(inputs[0]).c_str(), axis);
   return outputs;
 }
 
@@ -79,9 +86,11 @@ Layouts infer(const Concat& concat, const Layouts& inputs, size_t) {
     alike.dims[axis] = model.dims[axis];
     const bool fits = std::ranges::equal(dims_of(alike), dims_of(model));
     if (!fits && element_count(input) != 0) {
-      invalid("inputs of shapes %s and %s differ along another axis than %zu", shape_text(model).c_str(), shape_text(input).c_str(), axis);
+      invalid("inputs of shapes %s and %s differ along another axis than %zu",
+              shape_text(model).c_str(), shape_text(input).c_str(), axis);
     }
-    if (fits) output.dims[axis] = checked_product({output.dims[axis] + input.dims[axis]}, "the output");
+    if (fits)
+      output.dims[axis] = checked_product({output.dims[axis] + input.dims[axis]}, "the output");
   }
   return {output};
 }
@@ -95,13 +104,17 @@ std::vector<tw_layout> infer_shapes(const Graph& graph, std::span<const tw_layou
   for (size_t i = 0; i < shapes.size(); ++i) {
     if (const auto& constant = graph.values()[i].constant) shapes[i] = constant->layout;
   }
-  for (size_t i = 0; i < inputs.size(); ++i) shapes[graph.inputs()[i].value] = dense_layout(inputs[i].type, dims_of(inputs[i]));
+  for (size_t i = 0; i < inputs.size(); ++i)
+    shapes[graph.inputs()[i].value] = dense_layout(inputs[i].type, dims_of(inputs[i]));
   for (const Node& node : graph.nodes()) {
     in_context("node", node.name, [&] {
       Layouts given;
       for (const tw_value input : node.inputs) given.push_back(shapes[input]);
-      const Layouts outputs = std::visit([&](const auto& action) { return infer(action, given, node.outputs.size()); }, node.action);
-      for (size_t i = 0; i < outputs.size(); ++i) shapes[node.outputs[i]] = dense_layout(outputs[i].type, dims_of(outputs[i]));
+      const Layouts outputs =
+          std::visit([&](const auto& action) { return infer(action, given, node.outputs.size()); },
+                     node.action);
+      for (size_t i = 0; i < outputs.size(); ++i)
+        shapes[node.outputs[i]] = dense_layout(outputs[i].type, dims_of(outputs[i]));
     });
   }
   return shapes;

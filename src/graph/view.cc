@@ -9,8 +9,8 @@
 namespace tw {
 namespace {
 
-// The shortest stretches of two shapes' axes that have as many elements as each other. Neither shape
-// is empty.
+// The shortest stretches of two shapes' axes that have as many elements as each other. Neither
+// shape is empty.
 struct Stretch {
   Range from, to;
 };
@@ -19,7 +19,8 @@ std::vector<Stretch> matching_stretches(std::span<const size_t> from, std::span<
   std::vector<Stretch> stretches;
   for (size_t i = 0, j = 0; i < from.size() && j < to.size();) {
     Stretch stretch = {{i, i}, {j, j}};
-    for (size_t left = from[i++], right = to[j++]; left != right;) left < right ? left *= from[i++] : right *= to[j++];
+    for (size_t left = from[i++], right = to[j++]; left != right;)
+      left < right ? left *= from[i++] : right *= to[j++];
     stretch.from.end = i, stretch.to.end = j;
     stretches.push_back(stretch);
   }
@@ -43,14 +44,16 @@ AxisOrder inverse(const AxisOrder& permutation) {
 View::View(size_t buffer_index, const tw_layout& strided, size_t first_byte)
     : buffer(buffer_index), offset(first_byte), layout(strided) {
   if (element_count(layout) == 0) layout = dense_layout(layout.type, dims_of(strided));
-  for (size_t i = layout.rank, next = element_bytes(layout.type); i-- > 0; next = layout.dims[i] * layout.strides[i]) {
+  for (size_t i = layout.rank, next = element_bytes(layout.type); i-- > 0;
+       next = layout.dims[i] * layout.strides[i]) {
     if (layout.dims[i] == 1) layout.strides[i] = next;
   }
 }
 
 View View::dense(size_t buffer_index, const tw_layout& shape, const AxisOrder& order) {
   tw_layout layout = shape;
-  for (size_t i = order.size(), stride = element_bytes(shape.type); i-- > 0; stride *= shape.dims[order[i]])
+  for (size_t i = order.size(), stride = element_bytes(shape.type); i-- > 0;
+       stride *= shape.dims[order[i]])
     layout.strides[order[i]] = stride;
   return {buffer_index, layout};
 }
@@ -62,7 +65,8 @@ bool View::operator==(const View& other) const {
 View View::permuted(const AxisOrder& permutation) const {
   tw_layout result = layout;
   for (size_t i = 0; i < layout.rank; ++i)
-    result.dims[i] = layout.dims[permutation[i]], result.strides[i] = layout.strides[permutation[i]];
+    result.dims[i] = layout.dims[permutation[i]],
+    result.strides[i] = layout.strides[permutation[i]];
   return {buffer, result, offset};
 }
 
@@ -87,15 +91,19 @@ std::optional<View> View::reshaped(std::span<const size_t> dims) const {
   for (const auto& [from, to] : matching_stretches(dims_of(layout), dims)) {
     const std::optional<Dimension> flat = flatten(layout, from.begin, from.end);
     if (!flat) return std::nullopt;
-    for (size_t j = to.end, stride = flat->stride; j-- > to.begin; stride *= dims[j]) result.strides[j] = stride;
+    for (size_t j = to.end, stride = flat->stride; j-- > to.begin; stride *= dims[j])
+      result.strides[j] = stride;
   }
   return View(buffer, result, offset);
 }
 
 AxisOrder View::memory_order() const {
   AxisOrder order = row_major_order(layout.rank);
-  const auto key = [&](size_t axis) { return layout.dims[axis] == 1 ? SIZE_MAX : layout.strides[axis]; };
-  std::ranges::sort(order, [&](size_t a, size_t b) { return key(a) != key(b) ? key(a) > key(b) : a < b; });
+  const auto key = [&](size_t axis) {
+    return layout.dims[axis] == 1 ? SIZE_MAX : layout.strides[axis];
+  };
+  std::ranges::sort(order,
+                    [&](size_t a, size_t b) { return key(a) != key(b) ? key(a) > key(b) : a < b; });
   return order;
 }
 
@@ -113,7 +121,8 @@ AxisOrder order_for_reshape(const View& view, std::span<const size_t> dims) {
   std::vector<Stretch> stretches = matching_stretches(dims_of(layout), dims);
   AxisOrder order;
   // Any axes after the last stretch have length 1.
-  for (size_t i = stretches.empty() ? 0 : stretches.back().from.end; i < layout.rank; ++i) order.push_back(i);
+  for (size_t i = stretches.empty() ? 0 : stretches.back().from.end; i < layout.rank; ++i)
+    order.push_back(i);
   std::ranges::sort(stretches, std::greater(), least_stride);
   for (const Stretch& stretch : stretches) {
     for (size_t i = stretch.from.begin; i < stretch.from.end; ++i) order.push_back(i);

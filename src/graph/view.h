@@ -1,4 +1,5 @@
-// A tensor's place in a buffer, with any strides. Reshapes, slices and transposes only change views.
+// A tensor's place in a buffer, with any strides. Reshapes, slices and transposes only change
+// views.
 #pragma once
 
 #include <cstddef>
@@ -16,8 +17,8 @@ using AxisOrder = std::vector<size_t>;
 AxisOrder row_major_order(size_t rank);
 AxisOrder inverse(const AxisOrder& permutation);
 
-// A stride of 0 repeats an element. A dimension of length 1 always has the stride that continues the
-// next one, so that equal views compare equal.
+// A stride of 0 repeats an element. A dimension of length 1 always has the stride that continues
+// the next one, so that equal views compare equal.
 struct View {
   View() = default;
   View(size_t buffer_index, const tw_layout& strided, size_t first_byte = 0);

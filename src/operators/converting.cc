@@ -14,7 +14,8 @@ class WidenPlan final : public Plan {
   }
 
   void compute(const Buffers& buffers, const Region& region, std::byte*) const override {
-    const ImageStrides from = ImageStrides::of(tensors.input()), to = ImageStrides::of(tensors.output());
+    const ImageStrides from = ImageStrides::of(tensors.input()),
+                       to = ImageStrides::of(tensors.output());
     const size_t y = region.rows.begin, x = region.columns.begin;
     for (size_t n = region.images.begin; n < region.images.end; ++n) {
       widen_({.src = from.at(buffers.inputs[kInput], n, y, x),
@@ -34,14 +35,18 @@ class WidenPlan final : public Plan {
 class NarrowPlan final : public Plan {
  public:
   NarrowPlan(const Tensors& layouts, ChannelEpilogue epilogue)
-      : Plan(layouts), narrow_(Type::f32, type_of(tensors.output().type)), epilogue_(std::move(epilogue)) {
+      : Plan(layouts),
+        narrow_(Type::f32, type_of(tensors.output().type)),
+        epilogue_(std::move(epilogue)) {
     cost.slots = element_count(tensors.output()) / 4.0;
   }
 
   void compute(const Buffers& buffers, const Region& region, std::byte*) const override {
     const void* addend = residual(buffers);
-    const ImageStrides from = ImageStrides::of(tensors.input()), to = ImageStrides::of(tensors.output()),
-                       added = addend != nullptr ? ImageStrides::of(tensors.inputs[kResidual]) : ImageStrides{};
+    const ImageStrides from = ImageStrides::of(tensors.input()),
+                       to = ImageStrides::of(tensors.output()),
+                       added = addend != nullptr ? ImageStrides::of(tensors.inputs[kResidual])
+                                                 : ImageStrides{};
     const size_t y = region.rows.begin, x = region.columns.begin;
     for (size_t n = region.images.begin; n < region.images.end; ++n) {
       narrow_({.src = from.at(buffers.inputs[kInput], n, y, x),
@@ -65,7 +70,9 @@ class NarrowPlan final : public Plan {
 
 std::vector<Stage> converting(Stage inner, int input_zero_point, const ChannelEpilogue& epilogue) {
   const Tensors given = inner.tensors;
-  const auto in_floats = [](const tw_layout& layout) { return dense_layout(TW_F32, dims_of(layout)); };
+  const auto in_floats = [](const tw_layout& layout) {
+    return dense_layout(TW_F32, dims_of(layout));
+  };
   inner.tensors = {{in_floats(given.input())}, {in_floats(given.output())}};
 
   Stage narrow = {.tensors = given, .sources = inner.sources, .plan = [=](const Tensors& tensors) {

@@ -20,7 +20,9 @@ struct Region {
 
 struct Extents {
   static Extents of(const tw_layout& layout) {
-    const auto from_end = [&](size_t i) { return i < layout.rank ? layout.dims[layout.rank - 1 - i] : 1; };
+    const auto from_end = [&](size_t i) {
+      return i < layout.rank ? layout.dims[layout.rank - 1 - i] : 1;
+    };
     Extents extents = {.rows = from_end(2), .columns = from_end(1), .channels = from_end(0)};
     for (size_t i = 3; i < layout.rank; ++i) extents.images *= from_end(i);
     return extents;

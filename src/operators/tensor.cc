@@ -98,7 +98,8 @@ void require_rank(const tw_layout& layout, const char* name, size_t rank, const 
 
 size_t* write_key(const tw_layout& given, size_t* key) {
   // A layout without a type gives only strides, for a rank that is yet to be inferred.
-  size_t count = given.type != TW_TYPE_NONE ? std::min<size_t>(given.rank, TW_MAX_RANK) : TW_MAX_RANK;
+  size_t count =
+      given.type != TW_TYPE_NONE ? std::min<size_t>(given.rank, TW_MAX_RANK) : TW_MAX_RANK;
   while (given.type == TW_TYPE_NONE && count != 0 && given.strides[count - 1] == 0) --count;
   *key++ = given.type, *key++ = given.rank, *key++ = count;
   for (size_t i = 0; i < count; ++i) *key++ = given.dims[i], *key++ = given.strides[i];
@@ -127,7 +128,8 @@ bool is_row_major(const tw_layout& layout) {
   size_t inner_span = element_bytes(layout.type);
   for (size_t i = layout.rank; i-- > 0;) {
     if (layout.dims[i] <= 1) continue;
-    if (i + 1 == layout.rank ? layout.strides[i] != inner_span : layout.strides[i] < inner_span) return false;
+    if (i + 1 == layout.rank ? layout.strides[i] != inner_span : layout.strides[i] < inner_span)
+      return false;
     inner_span += (layout.dims[i] - 1) * layout.strides[i];
   }
   return true;

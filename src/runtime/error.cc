@@ -41,7 +41,8 @@ void set_last_error(const char* message) noexcept {
 
 void add_context(const char* kind, const std::string& name) noexcept {
   char message[sizeof message_buffer];
-  std::snprintf(message, sizeof message, "%.20s \"%.150s\": %.330s", kind, name.c_str(), message_buffer);
+  std::snprintf(message, sizeof message, "%.20s \"%.150s\": %.330s", kind, name.c_str(),
+                message_buffer);
   set_last_error(message);
 }
 

@@ -28,7 +28,8 @@ std::string sample_of(const void* data, size_t bytes) {
   constexpr size_t kSamples = 64;
   std::string sample;
   // An odd step reaches every byte of an element.
-  for (size_t at = 0; at < bytes; at += (bytes / kSamples) | 1) sample += static_cast<const char*>(data)[at];
+  for (size_t at = 0; at < bytes; at += (bytes / kSamples) | 1)
+    sample += static_cast<const char*>(data)[at];
   return sample;
 }
 

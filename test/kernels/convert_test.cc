@@ -49,7 +49,8 @@ TEST_P(Narrow, EveryTail) {
     const Tensor residual(TW_F16, {2, 3, count}, random_gaps(2), added),
         dst(to, {2, 3, count}, random_gaps(2));
     const RandomEpilogue to_f16(padded);
-    const Epilogue to_int8 = {.scales = scales.data(), .clamp = {-131, 124}, .zero_point = to == TW_U8 ? 131.0F : 3};
+    const Epilogue to_int8 = {
+        .scales = scales.data(), .clamp = {-131, 124}, .zero_point = to == TW_U8 ? 131.0F : 3};
     const NarrowArgs args = {src.data(),
                              dst.data(),
                              count,
@@ -66,7 +67,7 @@ TEST_P(Narrow, EveryTail) {
       const size_t c = i % count;
       const double sum = x[i / count * padded + c] + (integer ? offsets[c] : 0);
       expected.push_back(quantizes ? clamped(sum * factors[c], to_int8.clamp) + to_int8.zero_point
-                               : to_f16(sum, c, args.residual != nullptr ? added[i] : 0));
+                                   : to_f16(sum, c, args.residual != nullptr ? added[i] : 0));
     }
     ASSERT_TRUE(near(dst.values(), expected, quantizes ? 0.5 : 0)) << count;
   }

@@ -38,7 +38,8 @@ void test_zip(const InterleaveKernel& kernel, size_t count, size_t length) {
   Tensor streams(TW_U8, {repeats, count, length, element}, random_gaps(2));
   Tensor items(TW_U8, {repeats, length, count, element},
                random_gaps(kernel.ways * element == kPiece && count >= kernel.ways ? 2 : 1));
-  Tensor &src = kernel.deinterleaves ? items : streams, &dst = kernel.deinterleaves ? streams : items;
+  Tensor &src = kernel.deinterleaves ? items : streams,
+         &dst = kernel.deinterleaves ? streams : items;
   src.assign(kernel.deinterleaves ? by_item : by_stream);
   Shape offsets;
   for (size_t i = 0; i < count; ++i) offsets.push_back(i * streams.stride(1));

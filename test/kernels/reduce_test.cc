@@ -21,8 +21,7 @@ void test_combine(const CombineKernel& kernel, size_t tap_count, size_t columns)
   const bool quantizes = is_quantized(to) && kernel.reduction == Reduction::sum;
   const size_t lines = pick(1, 2);
   const Shape gaps = random_gaps(1);
-  const Values x = inputs(quantizes && from == TW_F32 ? TW_S8 : from,
-                          tap_count * lines * columns),
+  const Values x = inputs(quantizes && from == TW_F32 ? TW_S8 : from, tap_count * lines * columns),
                first = inputs(to, lines * columns);
   const Tensor src(from, {tap_count, lines, columns}, random_gaps(2), x);
   const Tensor start(to, {lines, columns}, gaps, first), dst(to, {lines, columns}, gaps);

@@ -89,7 +89,8 @@ TEST_P(Pass, EveryTail) {
   PassTester().channels(2 * kernel().lanes).live_points(pick(0, 1023)).test(kernel());
 }
 
-const PassKernel* partner(const PassKernel& kernel, Transform transform, size_t inputs, size_t outputs) {
+const PassKernel* partner(const PassKernel& kernel, Transform transform, size_t inputs,
+                          size_t outputs) {
   for (const PassKernel* k : kernel_table<PassKernel>()) {
     if (k->transform == transform && k->textbook == kernel.textbook && k->inputs == inputs &&
         k->outputs == outputs)

@@ -26,8 +26,8 @@ struct IntegerGemmKernel : KernelInfo {
   void (*run)(const IntegerGemmArgs&);
 };
 
-// Bt d B for one 6x6 tile of int8 values, each less 128 if they are unsigned. Writes whole vectors of s16
-// to each of 36 planes.
+// Bt d B for one 6x6 tile of int8 values, each less 128 if they are unsigned. Writes whole vectors
+// of s16 to each of 36 planes.
 struct IntegerInputKernel : KernelInfo {
   Type src;
   void (*run)(const void* src, size_t row_stride, size_t pixel_stride, size_t channels,

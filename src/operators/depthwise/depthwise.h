@@ -25,7 +25,9 @@ struct DepthwiseWeights {
 };
 
 // The channels that hold some group's first input. A group's others are read as further rows.
-inline size_t source_channels(const FilterShape& filter) { return (filter.groups - 1) * filter.inputs + 1; }
+inline size_t source_channels(const FilterShape& filter) {
+  return (filter.groups - 1) * filter.inputs + 1;
+}
 
 // What the two algorithms share.
 class DepthwisePlan : public FilterPlan {
@@ -50,15 +52,18 @@ class DepthwisePlan : public FilterPlan {
 
 // Each returns null if it has no kernel that loads an input once for all its taps.
 const SlideKernel* slide_kernel(const ConvRequest& request, const DepthwiseWeights& weights);
-const DepthwiseKernel* wide_strip_kernel(const ConvRequest& request, const DepthwiseWeights& weights);
+const DepthwiseKernel* wide_strip_kernel(const ConvRequest& request,
+                                         const DepthwiseWeights& weights);
 
-std::unique_ptr<Plan> plan_slide(const ConvRequest& request, const DepthwiseWeights& weights, const SlideKernel& kernel);
+std::unique_ptr<Plan> plan_slide(const ConvRequest& request, const DepthwiseWeights& weights,
+                                 const SlideKernel& kernel);
 std::unique_ptr<Plan> plan_strips(const ConvRequest& request, const DepthwiseWeights& weights);
 
 // The better of the two.
 std::unique_ptr<Plan> plan_depthwise(const ConvRequest& request, const DepthwiseWeights& weights);
 
 // The stage as it is, or else in f32 between two conversions.
-std::vector<Stage> convert_if_faster(Stage stage, const ConvRequest& request, const DepthwiseWeights& weights);
+std::vector<Stage> convert_if_faster(Stage stage, const ConvRequest& request,
+                                     const DepthwiseWeights& weights);
 
 }  // namespace tw

@@ -18,29 +18,34 @@ size_t dilation_phases(const tw_window& window) {
   return window.dilation[1] / std::gcd(window.dilation[1], window.stride[1]);
 }
 
-const DepthwiseKernel* find_strip_kernel(Type type, const DepthwiseWeights& weights, size_t taps, size_t stride) {
+const DepthwiseKernel* find_strip_kernel(Type type, const DepthwiseWeights& weights, size_t taps,
+                                         size_t stride) {
   return find_kernel<DepthwiseKernel>([&](const DepthwiseKernel& k) {
-    return k.type == type && k.taps == taps && k.stride == stride && k.permutes == weights.permutes &&
-           k.lanes == weights.lanes;
+    return k.type == type && k.taps == taps && k.stride == stride &&
+           k.permutes == weights.permutes && k.lanes == weights.lanes;
   });
 }
 
 class StripPlan final : public DepthwisePlan {
  public:
-  StripPlan(const ConvRequest& request, const DepthwiseWeights& weights, const DepthwiseKernel& strip)
+  StripPlan(const ConvRequest& request, const DepthwiseWeights& weights,
+            const DepthwiseKernel& strip)
       : DepthwisePlan(request, weights, request.filter.depth() + 4.0),
         strip_(strip),
         interior_(geometry_.w.interior()),
-        prefetches_(geometry_.w.dilation == 1 && strip.taps == 3 && span_bytes(tensors.input()) > machine().l2_bytes),
+        prefetches_(geometry_.w.dilation == 1 && strip.taps == 3 &&
+                    span_bytes(tensors.input()) > machine().l2_bytes),
         phases_(strip.taps > 1 ? dilation_phases(filter_.window) : 1),
         column_step_(strip.taps > 1 ? geometry_.w.dilation : geometry_.w.stride),
         rows_(reserve<DepthwiseRow>(scratch_bytes, filter_.depth() / strip.taps)) {
     facts.kernel = strip.name;
     // Output bits depend on the strips, and so on the bands. A long row has several, for threads.
-    const double column_bytes =
-        1.0 * (geometry_.h.extent() + 1) * geometry_.w.stride * filter_.groups * filter_.inputs * size_of(request.type);
+    const double column_bytes = 1.0 * (geometry_.h.extent() + 1) * geometry_.w.stride *
+                                filter_.groups * filter_.inputs * size_of(request.type);
     const double cached_columns = machine().l2_bytes / 2 / column_bytes;
-    grain.columns = Split::at_most(geometry_.w.output, std::max(std::min(cached_columns, 1024.0), 32.0 * phases_)).largest();
+    grain.columns = Split::at_most(geometry_.w.output,
+                                   std::max(std::min(cached_columns, 1024.0), 32.0 * phases_))
+                        .largest();
   }
 
   void compute(const Buffers& buffers, const Region& region, std::byte* scratch) const override {
@@ -95,7 +100,8 @@ class StripPlan final : public DepthwisePlan {
   }
 
   // The outputs in one phase of a band's row.
-  void run_row(const Buffers& buffers, Pixel first, const Split& strips, DepthwiseArgs& args, DepthwiseRow* rows) const {
+  void run_row(const Buffers& buffers, Pixel first, const Split& strips, DepthwiseArgs& args,
+               DepthwiseRow* rows) const {
     for (size_t strip = 0; strip < strips.parts(); strip += args.strips) {
       const Pixel pixel = {first.n, first.y, first.x + strips[strip].begin * phases_};
       args.outputs = strips[strip].size();
@@ -125,15 +131,18 @@ class StripPlan final : public DepthwisePlan {
 
 }  // namespace
 
-const DepthwiseKernel* wide_strip_kernel(const ConvRequest& request, const DepthwiseWeights& weights) {
+const DepthwiseKernel* wide_strip_kernel(const ConvRequest& request,
+                                         const DepthwiseWeights& weights) {
   const tw_window& window = request.filter.window;
   if (request.type != Type::f32 && request.filter.groups < weights.lanes) return nullptr;
-  return find_strip_kernel(request.type, weights, window.kernel[1], window.stride[1] * dilation_phases(window) / window.dilation[1]);
+  return find_strip_kernel(request.type, weights, window.kernel[1],
+                           window.stride[1] * dilation_phases(window) / window.dilation[1]);
 }
 
 std::unique_ptr<Plan> plan_strips(const ConvRequest& request, const DepthwiseWeights& weights) {
   const DepthwiseKernel* wide = wide_strip_kernel(request, weights);
-  return std::make_unique<StripPlan>(request, weights, wide != nullptr ? *wide : *find_strip_kernel(request.type, weights, 1, 1));
+  return std::make_unique<StripPlan>(
+      request, weights, wide != nullptr ? *wide : *find_strip_kernel(request.type, weights, 1, 1));
 }
 
 }  // namespace tw

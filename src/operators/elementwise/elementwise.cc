@@ -11,20 +11,26 @@ namespace tw {
 
 Elementwise::Elementwise(const tw_elementwise_desc& desc)
     : function_(desc.function), output_type_(desc.output_type), arity_(kernel_of(function_).arity) {
-  const Type output = output_type_ != TW_TYPE_NONE ? arithmetic_type(output_type_, "output_type") : Type::none;
-  if (function_ == TW_QUANTIZE && !is_quantized(output)) invalid("output_type is %s: TW_QUANTIZE gives s8 or u8", traits(output).name);
+  const Type output =
+      output_type_ != TW_TYPE_NONE ? arithmetic_type(output_type_, "output_type") : Type::none;
+  if (function_ == TW_QUANTIZE && !is_quantized(output))
+    invalid("output_type is %s: TW_QUANTIZE gives s8 or u8", traits(output).name);
   if (is_quantized(output) && function_ != TW_QUANTIZE && function_ != TW_CAST)
-    invalid("output_type is %s: %s gives f32 or f16", traits(output).name, kernel_of(function_).function_name);
+    invalid("output_type is %s: %s gives f32 or f16", traits(output).name,
+            kernel_of(function_).function_name);
   if (function_ == TW_CLAMP) check_clamp({desc.alpha, desc.beta});
   if (function_ == TW_QUANTIZE || function_ == TW_DEQUANTIZE) {
     check_scale(desc.alpha, "quantization's");
-    if (desc.beta != std::round(desc.beta) || std::abs(desc.beta) > 255) invalid("beta is %g: a zero point is an 8-bit integer", desc.beta);
+    if (desc.beta != std::round(desc.beta) || std::abs(desc.beta) > 255)
+      invalid("beta is %g: a zero point is an 8-bit integer", desc.beta);
   }
 
-  Instruction instruction = {.function = function_, .terms = {}, .alpha = desc.alpha, .beta = desc.beta};
+  Instruction instruction = {
+      .function = function_, .terms = {}, .alpha = desc.alpha, .beta = desc.beta};
   for (size_t i = 0; i < arity_; ++i) instruction.terms[i] = Term::input(i);
   // One form of each function leaves fewer for a graph to recognise.
-  if (function_ == TW_RELU) instruction = {.function = TW_CLAMP, .terms = instruction.terms, .alpha = 0, .beta = kInfinity};
+  if (function_ == TW_RELU)
+    instruction = {.function = TW_CLAMP, .terms = instruction.terms, .alpha = 0, .beta = kInfinity};
   if (function_ == TW_CAST && is_quantized(output)) {
     expression_.push_back({.function = TW_TRUNCATE, .terms = instruction.terms});
     instruction = {.function = TW_QUANTIZE, .terms = {Term::result(0)}, .alpha = 1};
@@ -39,7 +45,8 @@ std::vector<tw_layout> Elementwise::infer(std::span<const tw_layout> inputs) con
   for (size_t i = 0; i < inputs.size(); ++i) {
     const tw_layout& input = inputs[i];
     if (!is_float(type_of(input.type)) && !(takes_int8 && is_quantized(type_of(input.type)))) {
-      invalid("%s has type %s: it must be f32%s", kNames[i], type_name(input.type), takes_int8 ? ", f16, s8 or u8" : " or f16");
+      invalid("%s has type %s: it must be f32%s", kNames[i], type_name(input.type),
+              takes_int8 ? ", f16, s8 or u8" : " or f16");
     }
     if (input.rank > dims.size()) dims.insert(dims.begin(), input.rank - dims.size(), 1);
     for (size_t axis = 0; axis < input.rank; ++axis) {
@@ -62,6 +69,8 @@ std::unique_ptr<Plan> Elementwise::plan(const Tensors& tensors, const PlanOption
   return plan_expression(coalesce(own), expression_);
 }
 
-std::shared_ptr<Operator> create(const tw_elementwise_desc& desc) { return std::make_shared<Elementwise>(desc); }
+std::shared_ptr<Operator> create(const tw_elementwise_desc& desc) {
+  return std::make_shared<Elementwise>(desc);
+}
 
 }  // namespace tw

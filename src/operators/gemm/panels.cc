@@ -84,7 +84,8 @@ Rearrangement PanelLayout::packing(size_t row_stride, size_t column_stride,
   return work;
 }
 
-std::shared_ptr<const Panels> PanelLayout::pack(const void* matrices, size_t row_stride, size_t column_stride,
+std::shared_ptr<const Panels> PanelLayout::pack(const void* matrices, size_t row_stride,
+                                                size_t column_stride,
                                                 const std::vector<Loop>& batch) const {
   size_t groups = 1;
   for (const Loop& loop : batch) groups *= loop.length;
@@ -96,7 +97,8 @@ std::shared_ptr<const Panels> PanelLayout::pack(const void* matrices, size_t row
 
 std::string Panels::fingerprint() const {
   std::string text;
-  for (const size_t size : {element_, panel_columns_, step_rows_, given_rows_, columns_, padded_columns_, groups_})
+  for (const size_t size :
+       {element_, panel_columns_, step_rows_, given_rows_, columns_, padded_columns_, groups_})
     text.append(" ").append(std::to_string(size));
   return text + sample_of(storage_.as<void>(), groups_ * group_bytes_);
 }

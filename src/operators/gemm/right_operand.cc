@@ -26,7 +26,8 @@ const IgemmKernel* in_place_kernel(const RightOperand& right, const IgemmKernel&
 
 }  // namespace
 
-RightBlocks::RightBlocks(const RightOperand& right, size_t m, size_t n, size_t k, size_t& scratch_bytes)
+RightBlocks::RightBlocks(const RightOperand& right, size_t m, size_t n, size_t k,
+                         size_t& scratch_bytes)
     : right_(right), kernel_(right.kernel), columns_(n) {
   bool packs = false;
   if (right.panels == nullptr) {
@@ -72,7 +73,8 @@ size_t RightBlocks::columns_for(size_t depth) const {
   constexpr size_t kWidestBlock = 4096;
   const size_t panel = kernel_->panel_columns;
   const size_t most = unblocked_ ? kWidestBlock : block_floats() / std::max<size_t>(depth, 1);
-  return Split::at_most(divide_up(columns_, panel), std::max<size_t>(most / panel, 1)).largest() * panel;
+  return Split::at_most(divide_up(columns_, panel), std::max<size_t>(most / panel, 1)).largest() *
+         panel;
 }
 
 void RightBlocks::fit_depth(size_t depth) {
@@ -99,15 +101,16 @@ PackedView RightBlocks::view(const void* matrix, size_t group, Range depth, Rang
                              std::byte* scratch) const {
   PackedView view;
   if (right_.panels != nullptr) {
-    view = {advance(matrix, group * right_.panels->elements() * size_of(right_.type) + right_.panels->offset(columns.begin)), right_.panels->rows(),
-            depth.begin};
+    view = {advance(matrix, group * right_.panels->elements() * size_of(right_.type) +
+                                right_.panels->offset(columns.begin)),
+            right_.panels->rows(), depth.begin};
   } else if (packers_.empty()) {
     view = {advance(matrix, columns.begin * right_.column_stride),
             std::max(right_.depth_stride, right_.column_stride) / size_of(right_.type),
             depth.begin};
   } else {
     packers_[(depth.size() != depths_.largest() ? 1 : 0) +
-            (columns.size() != block_columns_ ? 2 : 0)]
+             (columns.size() != block_columns_ ? 2 : 0)]
         .run(advance(matrix,
                      depth.begin * right_.depth_stride + columns.begin * right_.column_stride),
              packed_.in(scratch));

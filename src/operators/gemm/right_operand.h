@@ -33,12 +33,16 @@ class RightBlocks {
   size_t block_columns() const { return block_columns_; }
   // The columns in a block, so that this many are cut evenly.
   size_t block_columns_within(size_t columns) const {
-    return is_copied() || columns <= block_columns_ ? block_columns_ : GrainSplit::at_most({0, columns}, kernel_->panel_columns, block_columns_).largest();
+    return is_copied() || columns <= block_columns_
+               ? block_columns_
+               : GrainSplit::at_most({0, columns}, kernel_->panel_columns, block_columns_)
+                     .largest();
   }
   bool is_copied() const { return !packers_.empty() || widener_; }
 
   // `columns` are a whole block if it is copied, and otherwise any from the start of a panel.
-  PackedView view(const void* matrix, size_t group, Range depth, Range columns, std::byte* scratch) const;
+  PackedView view(const void* matrix, size_t group, Range depth, Range columns,
+                  std::byte* scratch) const;
   // How far past that view the kernel can prefetch the next one; 0 if it cannot.
   size_t bytes_to_next(Range depth, Range columns) const {
     return right_.panels != nullptr && !widener_ ? right_.panels->bytes_to_next(depth, columns) : 0;

@@ -79,7 +79,8 @@ class Packer final : public Operator {
   std::vector<tw_layout> infer(std::span<const tw_layout> inputs) const override {
     const tw_layout& input = inputs[kInput];
     if (input.rank < 2)
-      invalid("input has shape %s: it must be a matrix, or a batch of them", shape_text(input).c_str());
+      invalid("input has shape %s: it must be a matrix, or a batch of them",
+              shape_text(input).c_str());
     const auto [row_axis, k_axis, n_axis] = axes_of(input);
     tw_layout plain = shape_only(input.type, dims_of(input)), packed = plain;
     if (unpacked) plain.dims[k_axis] = unpacked->first, plain.dims[n_axis] = unpacked->second;
@@ -90,12 +91,14 @@ class Packer final : public Operator {
       return {plain};
     }
     const size_t element = element_bytes(input.type);
-    packed.strides[row_axis] = round_up(packed.dims[row_axis + 1] * element, std::lcm(row_alignment, element));
+    packed.strides[row_axis] =
+        round_up(packed.dims[row_axis + 1] * element, std::lcm(row_alignment, element));
     return {packed};
   }
 
   std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override {
-    const tw_layout &plain = unpacked ? tensors.output() : tensors.input(), &packed = unpacked ? tensors.input() : tensors.output();
+    const tw_layout &plain = unpacked ? tensors.output() : tensors.input(),
+                    &packed = unpacked ? tensors.input() : tensors.output();
     const auto [row_axis, k_axis, n_axis] = axes_of(plain);
     const size_t element = element_bytes(plain.type);
     Matrices matrices = {element,

@@ -29,7 +29,8 @@ class RearrangementPlan final : public Plan {
     facts.kernel = copy_plan_.kernel();
     use_items(copy_plan_.most_blocks());
     prepares = copy_plan_.zeroes();
-    cost.slots = streaming_slots(2.0 * element_count(tensors.output()) * element_bytes(tensors.output().type));
+    cost.slots = streaming_slots(2.0 * element_count(tensors.output()) *
+                                 element_bytes(tensors.output().type));
   }
 
   void prepare(const Buffers& buffers) const override { copy_plan_.zero(buffers.outputs[kOutput]); }
@@ -63,13 +64,16 @@ size_t CopyPlan::most_blocks() const {
 
 void CopyPlan::copy(const void* src, void* dst, Range shares, size_t share_count) const {
   for (const StridedCopy& copy : copies_) {
-    const auto start = [&](uint64_t share) { return static_cast<size_t>(copy.blocks() * share / share_count); };
+    const auto start = [&](uint64_t share) {
+      return static_cast<size_t>(copy.blocks() * share / share_count);
+    };
     const Range blocks = {start(shares.begin), start(shares.end)};
     if (!blocks.empty()) copy.run(src, dst, blocks);
   }
 }
 
-std::unique_ptr<Plan> plan_rearrangement(const Tensors& tensors, const PlanOptions& options, const Rearrangement& work) {
+std::unique_ptr<Plan> plan_rearrangement(const Tensors& tensors, const PlanOptions& options,
+                                         const Rearrangement& work) {
   require_direct(options);
   return std::make_unique<RearrangementPlan>(tensors, work);
 }

@@ -49,8 +49,9 @@ size_t nearer_stride(const Loop& loop) { return std::min(loop.src, loop.dst); }
 // Rows a large power of two apart share a few cache sets.
 bool is_crowded(size_t stride) { return stride % 1024 == 0; }
 
-// Either direction can transpose a matrix. Deinterleaving stores whole vectors and finishes with each
-// line that it reads; interleaving wastes less on short rows of output, and prefetches from many rows.
+// Either direction can transpose a matrix. Deinterleaving stores whole vectors and finishes with
+// each line that it reads; interleaving wastes less on short rows of output, and prefetches from
+// many rows.
 bool prefers_deinterleaving(const std::vector<Loop>& loops, size_t element, bool from_memory) {
   const auto read = std::ranges::find(loops, element, &Loop::src),
              written = std::ranges::find(loops, element, &Loop::dst);
@@ -117,7 +118,8 @@ StridedCopy::StridedCopy(CopySpec spec) : src_(spec.src), dst_(spec.dst) {
   // From memory, many streams are more than the hardware can prefetch.
   if (extent > 8 * machine().l2_bytes) ahead_ = 2 * kCacheLine;
   const bool deinterleaves = prefers_deinterleaving(loops, element, ahead_ != 0);
-  if (element >= kPiece || !(try_interleave(loops, element, deinterleaves) || try_interleave(loops, element, !deinterleaves) ||
+  if (element >= kPiece || !(try_interleave(loops, element, deinterleaves) ||
+                             try_interleave(loops, element, !deinterleaves) ||
                              try_shuffle(loops, element, spec.dense_source))) {
     use_runs(loops, element);
   }
@@ -199,8 +201,8 @@ bool StridedCopy::try_interleave(std::vector<Loop>& all_loops, size_t element, b
                                            interleave_->width);
   inner_[0] = streams;
   stream_group_ = group;
-  inner_[1] = {*items,
-               round_up(Split::at_most(items->length, block).largest(), interleave_->width / element)};
+  inner_[1] = {*items, round_up(Split::at_most(items->length, block).largest(),
+                                interleave_->width / element)};
   inner_[1].block = std::min(inner_[1].block, items->length);
   offsets_ = std::move(offsets);
   all_loops = std::move(loops);
@@ -255,14 +257,17 @@ void StridedCopy::use_runs(std::vector<Loop>& loops, size_t element) {
 }
 
 const char* StridedCopy::kernel() const {
-  return interleave_ != nullptr ? interleave_->name : shuffle_ != nullptr ? shuffle_->name : runs_->name;
+  return interleave_ != nullptr ? interleave_->name
+         : shuffle_ != nullptr  ? shuffle_->name
+                                : runs_->name;
 }
 
 void StridedCopy::run_block(const void* src, void* dst, const std::array<Loop, 3>& loops,
                             size_t readable) const {
   if (interleave_ != nullptr) {
     interleave_->run({src, dst, offsets_.data(), loops[0].length * stream_group_,
-               interleave_->deinterleaves ? loops[1].src : loops[1].dst, loops[1].length, loops[2], ahead_});
+                      interleave_->deinterleaves ? loops[1].src : loops[1].dst, loops[1].length,
+                      loops[2], ahead_});
   } else if (shuffle_ != nullptr) {
     const size_t reach =
         (loops[1].length - 1) * loops[1].src + (loops[2].length - 1) * loops[2].src + steps_.reach;

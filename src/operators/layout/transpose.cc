@@ -18,12 +18,14 @@ std::unique_ptr<Plan> Transpose::plan(const Tensors& tensors, const PlanOptions&
   const tw_layout &input = tensors.input(), &output = tensors.output();
   CopySpec copy = {element_bytes(input.type), {}};
   for (size_t i = 0; i < output.rank; ++i)
-    copy.loops.push_back({.length = output.dims[i], .src = input.strides[permutation[i]], .dst = output.strides[i]});
+    copy.loops.push_back(
+        {.length = output.dims[i], .src = input.strides[permutation[i]], .dst = output.strides[i]});
   return plan_rearrangement(tensors, options, {.zeros = {}, .copies = {copy}});
 }
 
 std::shared_ptr<Operator> create(const tw_transpose_desc& desc) {
-  if (desc.rank > TW_MAX_RANK) invalid("the permutation has %zu axes: the limit is %d", desc.rank, TW_MAX_RANK);
+  if (desc.rank > TW_MAX_RANK)
+    invalid("the permutation has %zu axes: the limit is %d", desc.rank, TW_MAX_RANK);
   std::vector<size_t> axes;
   for (size_t i = 0; i < desc.rank; ++i) {
     const size_t axis = checked_axis(non_null(desc.permutation, "permutation")[i], desc.rank);

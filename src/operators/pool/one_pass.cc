@@ -57,8 +57,8 @@ class OnePassPlan final : public PoolPlan {
 std::unique_ptr<Plan> plan_one_pass(const PoolProblem& p) {
   if (requantizes_maxima(p) || p.h.kernel > kMaxPoolTaps / p.w.kernel) return nullptr;
   const auto* window = find_kernel<WindowKernel>([&](const WindowKernel& k) {
-    return k.reduction == p.reduction && k.type == p.type && k.stride == p.w.stride && k.width <= p.channels() &&
-           p.w.kernel == 3 && p.w.dilation == 1;
+    return k.reduction == p.reduction && k.type == p.type && k.stride == p.w.stride &&
+           k.width <= p.channels() && p.w.kernel == 3 && p.w.dilation == 1;
   });
   const PoolSlots slots(p);
   if (window == nullptr && slots.one_pass > slots.separable) return nullptr;

@@ -1,8 +1,9 @@
 // Pooling with any window, in two passes: its rows are combined into a padded line, and then the
 // line's columns.
 //
-// Tall windows that overlap share prefix and suffix scans, and wide ones share partial windows of 4,
-// 16, ... columns. Nothing is ever subtracted, so no error carries from one window into the next.
+// Tall windows that overlap share prefix and suffix scans, and wide ones share partial windows of
+// 4, 16, ... columns. Nothing is ever subtracted, so no error carries from one window into the
+// next.
 #include <cstring>
 
 #include "src/operators/pool/pool_plan.h"
@@ -22,7 +23,8 @@ class SeparablePlan final : public PoolPlan {
         first_(*find_combiner(p_.reduction, p_.type, work_)),
         middle_(*find_combiner(p_.reduction, work_, work_)),
         last_(for_outputs(*find_combiner(p_.reduction, work_, p_.type))),
-        requantize_(requantizes_maxima(p_) ? find_combiner(Reduction::sum, p_.type, p_.type) : nullptr),
+        requantize_(requantizes_maxima(p_) ? find_combiner(Reduction::sum, p_.type, p_.type)
+                                           : nullptr),
         scans_rows_(shares_work(p_.h) && p_.h.dilation == 1),
         shares_columns_(shares_work(p_.w)) {
     facts.kernel = first_.name;
@@ -34,11 +36,16 @@ class SeparablePlan final : public PoolPlan {
     // After the line come its partial windows, and one for sums too long for a pass.
     size_t lines = 2;
     for (size_t width = p_.w.kernel; shares_columns_ && width > kRadix; width /= kRadix) ++lines;
-    const size_t line = checked_product({reach(grain.columns), grain.channels, size_of(work_)}, "the workspace");
-    const size_t gathered = p_.w.stride == 1 ? 0 : grain.columns * round_up(grain.channels, middle_.width) * size_of(work_);
+    const size_t line =
+        checked_product({reach(grain.columns), grain.channels, size_of(work_)}, "the workspace");
+    const size_t gathered =
+        p_.w.stride == 1 ? 0
+                         : grain.columns * round_up(grain.channels, middle_.width) * size_of(work_);
     line_bytes_ = round_up(std::max(line, gathered), kCacheLine) + 3 * kCacheLine;
     lines_ = reserve<std::byte>(scratch_bytes, lines * line_bytes_);
-    scan_ = reserve<std::byte>(scratch_bytes, scans_rows_ ? checked_product({scanned + 1, line_bytes_}, "the workspace") : 0);
+    scan_ = reserve<std::byte>(
+        scratch_bytes,
+        scans_rows_ ? checked_product({scanned + 1, line_bytes_}, "the workspace") : 0);
   }
 
  private:
@@ -47,11 +54,16 @@ class SeparablePlan final : public PoolPlan {
   void choose_blocks(size_t scanned) {
     const auto &h = p_.h, &w = p_.w;
     const size_t size = size_of(work_);
-    const size_t line_bytes = std::clamp<size_t>(machine().l2_bytes / 4 / (scanned + 1), 1024, machine().l1_bytes / 2);
-    const size_t least = w.extent() > w.stride ? std::min(w.output, std::max<size_t>(2 * w.extent() / w.stride, 8)) : 1;
+    const size_t line_bytes =
+        std::clamp<size_t>(machine().l2_bytes / 4 / (scanned + 1), 1024, machine().l1_bytes / 2);
+    const size_t least = w.extent() > w.stride
+                             ? std::min(w.output, std::max<size_t>(2 * w.extent() / w.stride, 8))
+                             : 1;
     const size_t fitting = round_up(line_bytes / size / reach(least) + 1, kMaxVectorBytes);
     if (p_.channels() > 8 * fitting) grain.channels = fitting;
-    grain.columns = Split::at_most(w.output, std::max(line_bytes / size / grain.channels / w.stride, least)).largest();
+    grain.columns =
+        Split::at_most(w.output, std::max(line_bytes / size / grain.channels / w.stride, least))
+            .largest();
     // Narrow strips go down only a few rows, so that memory is still read roughly in order.
     if (grain.columns < w.output || grain.channels < p_.channels())
       band_rows_ = std::max<size_t>(scans_rows_ ? 6 * h.kernel / h.stride : 0, 8);
@@ -145,8 +157,8 @@ class SeparablePlan final : public PoolPlan {
       if (scan.prefix.begin != middle) scan.prefix = {middle, middle};
       while (scan.prefix.end < window.end) {
         const std::byte* start = scan.prefix.empty() ? nullptr : prefix();
-        const size_t added =
-            std::min({kMaxPoolTaps, rows_to_window_end(scan.prefix.end), window.end - scan.prefix.end});
+        const size_t added = std::min(
+            {kMaxPoolTaps, rows_to_window_end(scan.prefix.end), window.end - scan.prefix.end});
         ++scan.turn;
         combine_rows(block, std::exchange(scan.prefix.end, scan.prefix.end + added), added, start,
                      prefix());
@@ -222,6 +234,8 @@ class SeparablePlan final : public PoolPlan {
 
 }  // namespace
 
-std::unique_ptr<Plan> plan_separable(const PoolProblem& problem) { return std::make_unique<SeparablePlan>(problem); }
+std::unique_ptr<Plan> plan_separable(const PoolProblem& problem) {
+  return std::make_unique<SeparablePlan>(problem);
+}
 
 }  // namespace tw

@@ -20,9 +20,11 @@ bool fit_in_bytes(const CentredWeights& weights) {
 
 // `values` are [group][output][depth], in the kernel's type.
 template <class T>
-std::shared_ptr<const Panels> pack(const std::vector<T>& values, const Filter& filter, size_t depth, const PanelLayout& layout) {
+std::shared_ptr<const Panels> pack(const std::vector<T>& values, const Filter& filter, size_t depth,
+                                   const PanelLayout& layout) {
   const size_t column = depth * sizeof(T);
-  return layout.pack(values.data(), sizeof(T), column, {{filter.groups, filter.outputs * column, layout.bytes()}});
+  return layout.pack(values.data(), sizeof(T), column,
+                     {{filter.groups, filter.outputs * column, layout.bytes()}});
 }
 
 // G applied to three rows of `count` values.
@@ -90,7 +92,8 @@ IntegerWeights::IntegerWeights(const Filter& filter, CentredWeights centred)
       centred_(std::move(centred)) {
   const PanelLayout layout(kernel, filter.depth(), filter.outputs);
   const std::vector<int16_t>& values = centred_.values;
-  panels = kernel.b == Type::s8 ? pack(std::vector<int8_t>(values.begin(), values.end()), filter, filter.depth(), layout)
+  panels = kernel.b == Type::s8 ? pack(std::vector<int8_t>(values.begin(), values.end()), filter,
+                                       filter.depth(), layout)
                                 : pack(values, filter, filter.depth(), layout);
   if (winograd_obstacle() != nullptr) centred_.values = std::vector<int16_t>();
 }

@@ -71,8 +71,7 @@ Type OutputRule::check(const tw_layout& layout) const {
 }
 
 Finisher::Finisher(const OutputRule& rule, Type type)
-    : base_{.clamp = rule.clamp},
-      clamps_(tw::clamps(rule.clamp)) {
+    : base_{.clamp = rule.clamp}, clamps_(tw::clamps(rule.clamp)) {
   if (!is_quantized(type)) return;
   scale_ = double{rule.input.scale} / rule.output.scale;
   input_zero_ = rule.input.zero_point;

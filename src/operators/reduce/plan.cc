@@ -1,9 +1,10 @@
 // A reduction over any axes.
 //
-// The output is cut into tiles, and the input of each into steps that fit in cache; tiling.h has the
-// terms. Within a step, each pass combines up to a few rows. That makes a tree, so sums stay accurate.
-// Steps are totalled in doubles. If there are only a few tiles, their steps are cut into slices that
-// threads can share; like everything that output bits depend on, those follow from the shape alone.
+// The output is cut into tiles, and the input of each into steps that fit in cache; tiling.h has
+// the terms. Within a step, each pass combines up to a few rows. That makes a tree, so sums stay
+// accurate. Steps are totalled in doubles. If there are only a few tiles, their steps are cut into
+// slices that threads can share; like everything that output bits depend on, those follow from the
+// shape alone.
 #include "src/operators/reduce/plan.h"
 
 #include <algorithm>
@@ -143,7 +144,8 @@ class ReducePlan final : public Plan {
  private:
   Tile tile_at(const Buffers& buffers, size_t index) const {
     const Tiling& t = tiling_;
-    if (index == 0) return {buffers.inputs[kInput], buffers.outputs[kOutput], t.tile_lines, t.tile_columns};
+    if (index == 0)
+      return {buffers.inputs[kInput], buffers.outputs[kOutput], t.tile_lines, t.tile_columns};
     const size_t column = index % t.column_tiles * t.tile_columns,
                  line = index / t.column_tiles % t.line_tiles * t.tile_lines;
     const Offsets at = locate(t.other_kept, index / t.column_tiles / t.line_tiles);

@@ -12,11 +12,14 @@ Reduce::Reduce(const tw_reduce_desc& desc)
       keep_dims_(desc.keep_dims),
       mean_of_nothing_is_zero_(desc.flags == TW_MEAN_OF_NOTHING_IS_ZERO),
       rule_(TW_CLAMP_INIT, desc.input_quantization, desc.output_quantization) {
-  if (kind_ < TW_REDUCE_SUM || kind_ > TW_REDUCE_MAX) invalid("kind is %d, which is not a tw_reduction", kind_);
-  if (desc.flags > TW_MEAN_OF_NOTHING_IS_ZERO) invalid("flags is %#zx, which has unknown bits", desc.flags);
+  if (kind_ < TW_REDUCE_SUM || kind_ > TW_REDUCE_MAX)
+    invalid("kind is %d, which is not a tw_reduction", kind_);
+  if (desc.flags > TW_MEAN_OF_NOTHING_IS_ZERO)
+    invalid("flags is %#zx, which has unknown bits", desc.flags);
   if (all_axes_ || desc.axis_count == 0) return;
   constexpr size_t kMaxAxes = 1024;
-  if (desc.axis_count > kMaxAxes) invalid("axis_count is %zu: the limit is %zu", desc.axis_count, kMaxAxes);
+  if (desc.axis_count > kMaxAxes)
+    invalid("axis_count is %zu: the limit is %zu", desc.axis_count, kMaxAxes);
   axes_.assign(non_null(desc.axes, "axes"), desc.axes + desc.axis_count);
 }
 
@@ -53,11 +56,14 @@ std::unique_ptr<Plan> Reduce::plan(const Tensors& tensors, const PlanOptions& op
     if (reduced[i]) kept.dims[i] = 1;
     if (!reduced[i] || keep_dims_) kept.strides[i] = tensors.output().strides[next++];
   }
-  const bool zero = kind_ == TW_REDUCE_MEAN && mean_of_nothing_is_zero_ && element_count(tensors.input()) == 0;
+  const bool zero =
+      kind_ == TW_REDUCE_MEAN && mean_of_nothing_is_zero_ && element_count(tensors.input()) == 0;
   if (auto tiny = plan_tiny_sum(tensors, kept, kind_)) return tiny;
   return plan_reduction(tensors, kept, zero ? TW_REDUCE_SUM : kind_, rule_);
 }
 
-std::shared_ptr<Operator> create(const tw_reduce_desc& desc) { return std::make_shared<Reduce>(desc); }
+std::shared_ptr<Operator> create(const tw_reduce_desc& desc) {
+  return std::make_shared<Reduce>(desc);
+}
 
 }  // namespace tw

@@ -21,8 +21,10 @@ struct RunInput {
       : first(geometry.input.at(input, run.n, geometry.h.start(run.y), geometry.w.start(run.x))),
         row_stride(geometry.input.row * tile.h.dilation),
         column_stride(geometry.input.pixel * tile.w.dilation),
-        rows(inside(geometry.h.start(run.y), tile.h.dilation, tile.h.reach(run.rows), geometry.h.input)),
-        columns(inside(geometry.w.start(run.x), tile.w.dilation, tile.w.reach(run.columns), geometry.w.input)) {}
+        rows(inside(geometry.h.start(run.y), tile.h.dilation, tile.h.reach(run.rows),
+                    geometry.h.input)),
+        columns(inside(geometry.w.start(run.x), tile.w.dilation, tile.w.reach(run.columns),
+                       geometry.w.input)) {}
 
   const float* at(size_t row, size_t column) const {
     return static_cast<const float*>(advance(first, row * row_stride + column * column_stride));
@@ -41,13 +43,14 @@ struct Withheld {
 
 class OutlierGuard {
  public:
-  OutlierGuard(const ConvRequest& request, const WinogradWeights& weights, const WinogradBlocking& blocking,
-        size_t& scratch_bytes);
+  OutlierGuard(const ConvRequest& request, const WinogradWeights& weights,
+               const WinogradBlocking& blocking, size_t& scratch_bytes);
 
   // Checks a run whose input passes measured `energy`, and writes `channels` of the outputs that it
   // withholds.
-  void check(const ProductDriver::Operands& operands, size_t group, const TileRun& run, const RunInput& input, float energy,
-             Range channels, Withheld& withheld, std::byte* scratch) const;
+  void check(const ProductDriver::Operands& operands, size_t group, const TileRun& run,
+             const RunInput& input, float energy, Range channels, Withheld& withheld,
+             std::byte* scratch) const;
 
  private:
   // `scales` are optional factors for the channels.
@@ -56,8 +59,8 @@ class OutlierGuard {
   void mark_quiet(const TileRun& run, const RunInput& input, const float* scales, float bound,
                   uint64_t* quiet) const;
   ScanArgs scan_row(const RunInput& input, size_t row, const float* scales) const;
-  void compute(const ProductDriver::Operands& operands, size_t group, const TileRun& run, const uint64_t* outputs,
-               bool all_zero, Range channels, std::byte* scratch) const;
+  void compute(const ProductDriver::Operands& operands, size_t group, const TileRun& run,
+               const uint64_t* outputs, bool all_zero, Range channels, std::byte* scratch) const;
 
   const Filter& filter_;
   Tile tile_;

@@ -13,8 +13,8 @@ namespace {
 
 const PassKernel* find_pass(Transform transform, Role role, size_t inputs, size_t outputs) {
   return find_kernel<PassKernel>([&](const PassKernel& k) {
-    return k.inputs == inputs && k.outputs == outputs && k.transform == transform && k.role == role &&
-           !k.textbook;
+    return k.inputs == inputs && k.outputs == outputs && k.transform == transform &&
+           k.role == role && !k.textbook;
   });
 }
 

@@ -15,8 +15,8 @@ namespace tw {
 //
 // Kernel tap k is tap k / phases of phase k % phases, and these phases of the stride join the input
 // channels. With as many phases as the stride, each is a convolution of stride 1. With one for each
-// tap, the axis is summed directly, as F(1, 1). A dilated axis has phases of its own, on each of which
-// the kernel is dense; positions along an axis count steps of the dilation.
+// tap, the axis is summed directly, as F(1, 1). A dilated axis has phases of its own, on each of
+// which the kernel is dense; positions along an axis count steps of the dilation.
 struct TileAxis {
   size_t points() const { return outputs + taps - 1; }
   // A phase that lacks the last tap has no weight at the last point, infinity, and is left out.
