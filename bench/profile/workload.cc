@@ -39,17 +39,17 @@ std::vector<double> Workload::time_steps(const tw_executor* executor) const {
 }
 
 std::vector<double> Workload::time_tasks() const {
-  const Step& last = schedule().steps().back();
-  std::vector<double> instants;
-  instants.reserve(last.tasks_before + last.tasks() + 1);
-  instants.push_back(now());
+  const RunMemory memory = {inputs_.data(), outputs_.data(), workspace_.data()};
+  std::vector<double> times;
   for (const Step& step : schedule().steps()) {
+    for (size_t task = 0; task < step.tasks(); ++task) schedule().run_task(step, task, memory);
     for (size_t task = 0; task < step.tasks(); ++task) {
-      schedule().run_task(step, task, {inputs_.data(), outputs_.data(), workspace_.data()});
-      instants.push_back(now());
+      const double start = now();
+      schedule().run_task(step, task, memory);
+      times.push_back(now() - start);
     }
   }
-  return intervals(std::move(instants));
+  return times;
 }
 
 }  // namespace tw::bench

@@ -17,9 +17,11 @@ class Workload {
     plan_.run(inputs_, outputs_, workspace_.data(), executor);
   }
 
-  // These two time the parts of one whole run, so each part finds the caches as it really would.
+  // Within one whole run, so each step finds the caches as it really would.
   std::vector<double> time_steps(const tw_executor* executor) const;
-  // The tasks of every step in turn, all on the calling thread.
+  // The tasks of every step in turn, all on the calling thread. Each step runs once before it is
+  // timed. Otherwise the first task would pay for fetching weights that real threads fetch
+  // together.
   std::vector<double> time_tasks() const;
 
   const client::GraphPlan& plan() const { return plan_; }

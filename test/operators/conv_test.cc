@@ -165,6 +165,18 @@ TEST(Conv, TapsThatLieInThePaddingAreSkipped) {
               32 * 32 * 64 * 64, 1);
 }
 
+TEST(Conv, SkippedTapsLeaveNoNegativeZeros) {
+  ConvCase conv =
+      ConvCase().image(1, 16, 16).channels(40, 32).kernel(3, 3).dilation(6).padding(6).fill(1e-37,
+                                                                                            0);
+  const Values noise = gaussian(conv.weights.size(), 0.1);
+  for (size_t i = 0; i < noise.size(); ++i)
+    conv.weights[i] =
+        static_cast<float>((i / conv.inputs % 3 == 2 ? 1e-9 : -1e-9) * (1 + noise[i]));
+  EXPECT_TRUE(std::ranges::none_of(conv.run(conv.create(), "direct").values,
+                                   [](double y) { return std::signbit(y); }));
+}
+
 TEST(Conv, AnInfiniteWeightInThePaddingGivesNan) {
   ConvCase conv =
       ConvCase().image(1, 9, 9).channels(8, 32).kernel(3, 3).dilation(9).padding(9).fill(1, 1);

@@ -127,6 +127,12 @@ TEST(LargeConvTranspose, PhasesTakeWinograd) {
   }
 }
 
+TEST(ConvTranspose, PhasesOfOneTapTakePairedProducts) {
+  const Layer layer({1, 5, 6, 50}, 40, {2, 2}, 2);
+  layer.check(TW_F32, "paired");
+  EXPECT_EQ(layer(TW_F32, "paired").algorithm, "paired");
+}
+
 TEST(ConvTranspose, WorkedValues) {
   Layer layer({1, 1, 3, 1}, 1, {1, 2}, 3);
   layer.x.values = {1, INFINITY, 3}, layer.weights.values = {10, 100}, layer.bias = {0.5};

@@ -106,3 +106,21 @@ def test_refusals(message, call):
     graph = tw.Graph()
     with pytest.raises(ValueError, match=message):
         call(graph, graph.input(name="image"))
+
+
+def test_written_weights_stay_exact_after_an_upsampling():
+    rng = np.random.default_rng(0)
+    weights = np.float32(rng.integers(-30, 31, (16, 3, 3, 16)) / 32)
+    x = np.float32(rng.integers(0, 2, (1, 64, 64, 16)))
+    graph = tw.Graph()
+    large = graph.apply(tw.Resize(2), graph.input())
+    graph.output(graph.apply(tw.Conv2d(weights, padding=1), large))
+    assert np.array_equal(graph(x), reference.conv(x.repeat(2, 1).repeat(2, 2), weights, padding=1))
+
+
+@pytest.mark.parametrize("scales", [(1e8, 1e-10, 1e32), (1e-25, 1e10, 1e-22)])
+def test_extreme_scales_fuse_into_a_product(normal, scales):
+    weights, x = normal(256, 256) * scales[0], normal(64, 256) * scales[1]
+    graph = tw.Graph()
+    graph.output(graph.apply(tw.FullyConnected(weights), graph.input()) * scales[2])
+    reference.assert_close(graph(x), np.float64(x) @ np.float64(weights).T * scales[2])

@@ -89,6 +89,9 @@ class DenseConvolution final : public FilterOperator {
     if (Extents::of(input).pixels() < kPixelsPerOutput * filter_.outputs ||
         std::ranges::max(factors) > kLargestFactor)
       return nullptr;
+    // Sums of written weights may no longer look written, and would lose their exactness.
+    const WeightStatistics& statistics = weights_->winograd.statistics();
+    if (statistics.written || !statistics.tame) return nullptr;
     return folded_.get(std::to_string(factors[0]) + "x" + std::to_string(factors[1]),
                        [&] { return fold_upsampling(filter_, weights_->packed, factors); });
   }

@@ -67,6 +67,11 @@ std::unique_ptr<Plan> select_algorithm(const ConvRequest& request, const DenseWe
   const Panels& panels = weights.packed.panels;
   Product product = as_product(request, weights.packed);
   product.live_share = live_share(request, weights);
+  if (product.live_share != 1) {
+    // A skipped tap may leave a sum at -0, in some tiles only. Adding +0 makes that +0 in all.
+    product.epilogue.bias.resize(request.filter.groups * request.filter.outputs + kMaxLanes);
+    for (float& bias : product.epilogue.bias) bias += 0.0F;
+  }
   const bool may_pair = panels.fits(1, request.options.max_weight_bytes);
   const std::optional<WinogradBlocking> blocking = name == "direct" || name == "paired"
                                                        ? std::nullopt

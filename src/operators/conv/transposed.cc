@@ -84,11 +84,13 @@ class TransposedPlan final : public Plan {
     for (const Phase& phase : phases) {
       PlanOptions own = options;
       own.max_weight_bytes /= phases.size();
-      // A single tap has no other algorithm, and a dilated Winograd cannot compute boxes.
-      const bool dilated = (phase.axes[0]->taps.size() > 1 && axes[0].phase_dilation > 1) ||
-                           (phase.axes[1]->taps.size() > 1 && axes[1].phase_dilation > 1);
-      if (dilated || phase.axes[0]->taps.size() * phase.axes[1]->taps.size() == 1)
-        own.algorithm = "direct";
+      const size_t down_taps = phase.axes[0]->taps.size(), across_taps = phase.axes[1]->taps.size();
+      if (down_taps * across_taps == 1 && own.algorithm.starts_with("winograd"))
+        own.algorithm = "auto";
+      // A dilated Winograd may not compute boxes.
+      const bool dilated = (down_taps > 1 && axes[0].phase_dilation > 1) ||
+                           (across_taps > 1 && axes[1].phase_dilation > 1);
+      if (dilated && own.algorithm == "auto") own.algorithm = "direct";
       pixels += add(phase, own);
     }
     if (pixels != extents.pixels()) plan_bias(std::move(epilogue));
@@ -236,8 +238,9 @@ class TransposedConvolution final : public Operator {
   }
 
   std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override {
-    if (filter_.taps() == phases_.size() || axes_[0].phase_dilation * axes_[1].phase_dilation != 1)
-      require_direct(options);
+    const bool lacks_winograd =
+        filter_.taps() == phases_.size() || axes_[0].phase_dilation * axes_[1].phase_dilation != 1;
+    if (lacks_winograd && options.algorithm != "paired") require_direct(options);
     ChannelEpilogue epilogue = filter_.epilogue;
     epilogue.append(options.fused);
     return std::make_unique<TransposedPlan>(tensors, axes_, phases_, options, std::move(epilogue));

@@ -25,6 +25,15 @@ const char* obstacle_to_pairing(const Product& product) {
   return nullptr;
 }
 
+// The kernel takes the product of each column's own scale and the epilogue's.
+bool scales_combine(const PairedPanels& pairs, const ChannelEpilogue& epilogue) {
+  for (size_t j = 0; j < std::min(epilogue.scales.size(), pairs.columns()); ++j) {
+    const float own = pairs.column_scales[j], given = epilogue.scales[j];
+    if (own != 0 && given != 0 && given != 1 && !std::isnormal(own * given)) return false;
+  }
+  return true;
+}
+
 class ProductPlan final : public Plan {
  public:
   ProductPlan(const Tensors& layouts, const PlanOptions& options, Product product)
@@ -121,8 +130,10 @@ bool try_pairing(
   const bool forced = options.algorithm == "paired";
   if (!forced && (options.algorithm != "auto" || pairing_gain(product) == 0)) return false;
   const char* obstacle = obstacle_to_pairing(product);
-  const std::shared_ptr<const PairedPanels> pairs =
+  std::shared_ptr<const PairedPanels> pairs =
       obstacle == nullptr ? make(*find_kernel<PairedKernel>()) : nullptr;
+  if (pairs && !scales_combine(*pairs, product.epilogue))
+    pairs = nullptr, obstacle = "the scale after it is too large or too small";
   if (!pairs && forced) {
     unsupported(
         R"(algorithm is "paired": %s)",
