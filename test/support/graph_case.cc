@@ -185,8 +185,8 @@ std::vector<Values> GraphCase::run(size_t threads) const {
   }
   planned.run(sources, targets, GuardedBytes(planned.info().workspace_bytes).data(),
               &wide_executor());
-  std::vector<Values> values;
-  for (const Tensor& output : outputs) values.push_back(output.values());
+  std::vector<Values> values(outputs.size());
+  std::ranges::transform(outputs, values.begin(), &Tensor::values);
   return values;
 }
 
