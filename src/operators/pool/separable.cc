@@ -54,8 +54,8 @@ class SeparablePlan final : public PoolPlan {
   void choose_blocks(size_t scanned) {
     const auto &h = p_.h, &w = p_.w;
     const size_t size = size_of(work_);
-    const size_t line_bytes =
-        std::clamp<size_t>(machine().l2_bytes / 4 / (scanned + 1), 1024, machine().l1_bytes / 2);
+    const size_t line_bytes = std::max<size_t>(
+        std::min(machine().l2_bytes / 4 / (scanned + 1), machine().l1_bytes / 2), 1024);
     const size_t least = w.extent() > w.stride
                              ? std::min(w.output, std::max<size_t>(2 * w.extent() / w.stride, 8))
                              : 1;
