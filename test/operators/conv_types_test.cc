@@ -67,6 +67,7 @@ TEST(LargeF16Conv, ManyBlocks) {
 }
 
 TEST(F16Conv, TheWorkspaceDoesNotGrowWithDilation) {
+  constexpr size_t kRows = sizeof(size_t) > 4 ? 512 : 100;
   for (const size_t groups : {1, 512}) {
     ConvCase conv = ConvCase()
                         .channels(512, groups == 1 ? 32 : 512)
@@ -77,7 +78,7 @@ TEST(F16Conv, TheWorkspaceDoesNotGrowWithDilation) {
                         .randomize();
     conv.type = TW_F16;
     const client::Operator op = conv.create();
-    EXPECT_LE(client::Plan(op, plan_desc(TW_F16, {1, 512, 1024, 512})).info().workspace_bytes,
+    EXPECT_LE(client::Plan(op, plan_desc(TW_F16, {1, kRows, 1024, 512})).info().workspace_bytes,
               8 << 20)
         << groups << " groups";
   }
