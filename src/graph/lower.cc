@@ -111,8 +111,8 @@ class Lowering {
     const tw_value largest = std::ranges::max(
         node.inputs, {}, [&](tw_value input) { return element_count(shapes_[input]); });
     const bool empty = element_count(shapes_[output]) == 0;
-    const View whole = place(
-        output, empty ? row_major_order(shapes_[output].rank) : views_[largest].memory_order());
+    const View whole = place_concat(
+        node, empty ? row_major_order(shapes_[output].rank) : views_[largest].memory_order());
     size_t start = 0;
     for (const tw_value input : node.inputs) {
       if (element_count(shapes_[input]) == 0) continue;
@@ -275,6 +275,27 @@ class Lowering {
     return callers_views_[value].is_in(order);
   }
 
+  // A concatenation is the start of any longer one that begins with the same inputs, as in a dense
+  // block.
+  View place_concat(const Node& node, const AxisOrder& order, size_t depth = 0) {
+    const tw_value output = node.outputs[0];
+    const tw_layout& shape = shapes_[output];
+    if (views_[output].exists()) return views_[output];
+    const size_t axis = checked_axis(std::get<Concat>(node.action).axis, shape.rank);
+    const Node* longest = &node;
+    for (const size_t index : graph_.values()[node.inputs[0]].readers) {
+      const Node& other = graph_.nodes()[index];
+      const auto* concat = std::get_if<Concat>(&other.action);
+      if (concat != nullptr && other.inputs.size() > longest->inputs.size() &&
+          element_count(shape) != 0 &&
+          std::ranges::equal(node.inputs, std::span(other.inputs).first(node.inputs.size())) &&
+          checked_axis(concat->axis, shape.rank) == axis)
+        longest = &other;
+    }
+    const View whole = place(longest->outputs[0], order, nullptr, depth);
+    return views_[output] = whole.sliced(axis, 0, shape.dims[axis]);
+  }
+
   // A place in this order that would spare a later copy of the value.
   std::optional<View> destination(tw_value value, const AxisOrder& order, size_t depth) {
     // Deeper than this, a copy is better than running out of stack.
@@ -313,7 +334,7 @@ class Lowering {
     size_t start = 0;
     for (auto input = reader.inputs.begin(); *input != value; ++input)
       start += element_count(shapes_[*input]) != 0 ? shapes_[*input].dims[axis] : 0;
-    return place(output, order, nullptr, depth).sliced(axis, start, shape.dims[axis]);
+    return place_concat(reader, order, depth).sliced(axis, start, shape.dims[axis]);
   }
 
   // ---- Operations
@@ -324,7 +345,8 @@ class Lowering {
   }
 
   void copy(const View& from, const View& to) {
-    if (from == to) return;
+    if (from == to || std::ranges::count(copies_, std::pair(from, to)) != 0) return;
+    copies_.emplace_back(from, to);
     add({.op = std::make_shared<Transpose>(row_major_order(from.layout.rank)),
          .inputs = {from},
          .outputs = {to}});
@@ -334,11 +356,13 @@ class Lowering {
   View copied(const View& view, const AxisOrder& order) {
     const View wanted = View::dense(0, view.layout, order);
     for (const auto& [source, made] : copies_) {
-      if (source == view && same_elements(made.layout, wanted.layout)) return made;
+      if (source == view && same_elements(made.layout, wanted.layout) &&
+          program_.buffers[made.buffer].in_arena())
+        return made;
     }
     const View made = allocate(view.layout, order);
     copy(view, made);
-    return copies_.emplace_back(view, made).second;
+    return made;
   }
 
   const Graph& graph_;

@@ -10,6 +10,8 @@ namespace {
 constexpr double kTaskSlots = 2500;
 // Threads start and run unevenly, so the last task ends about this share of itself late.
 constexpr double kLateness = 0.04;
+// Tasks that share an input also fetch it from each other's caches, and wait for it.
+constexpr double kSharedInputFactor = 2;
 // Parts of rows stream less well than whole ones.
 constexpr double kShortRowsFactor = 1.04;
 constexpr size_t kMostEvenColumnParts = 4;
@@ -55,7 +57,7 @@ double TaskGrid::finishing_slots(const Plan& plan, size_t threads) const {
         std::ceil(pixel_share * cost.blocks - 1e-6) - pixel_share * std::ceil(cost.blocks);
     return cost.slots * pixel_share * channel_share +
            cost.block_slots * channel_share * std::max(extra_blocks, 0.0) +
-           cost.input_slots * pixel_share * (1 - channel_share) + kTaskSlots;
+           kSharedInputFactor * cost.input_slots * pixel_share * (1 - channel_share) + kTaskSlots;
   };
   const double longest = task_slots(
       1.0 * images_.largest() * rows_.largest() * columns_.largest() / plan.extents.pixels(),

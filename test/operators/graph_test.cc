@@ -170,6 +170,19 @@ TEST(Graph, SplitsSlicesReshapesAndConcatenationsMoveNothing) {
   net.check();
 }
 
+TEST(Graph, ADenseBlocksConcatenationsShareOneBuffer) {
+  for (const bool copies_input : {false, true}) {
+    GraphCase net;
+    const Known x = net.input({2, 6, 7, 8});
+    std::vector<Known> features = {copies_input ? x : net.conv(x, 1, 8)};
+    for (int layer = 0; layer < 3; ++layer)
+      features.push_back(net.conv(net.concat(features, 3), 3, 4));
+    net.output(net.conv(net.concat(features, 3), 1, 5));
+    EXPECT_EQ(net.steps().size(), 5);
+    net.check();
+  }
+}
+
 TEST(Graph, NodesThatNoOutputNeedsDoNotRun) {
   GraphCase net;
   const Known x = net.input({1, 4, 4, 4});

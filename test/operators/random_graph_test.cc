@@ -174,6 +174,7 @@ class RandomGraph : public GraphCase {
       if (shape.size() == x.rank()) shape[axis] = x.shape[axis];
       if (shape == x.shape) parts.insert(chance(0.5) ? parts.begin() : parts.end(), other);
     }
+    if (parts.size() > 1 && chance(0.3)) parts.push_back(unary(concat(parts, axis)));
     return concat(parts, axis);
   }
 
