@@ -77,10 +77,11 @@ std::unique_ptr<Plan> select_algorithm(const ConvRequest& request, const DenseWe
                                                        ? std::nullopt
                                                        : choose_blocking(request, weights.winograd);
   const double gain = may_pair ? pairing_gain(product) : 0;
-  // A strided tile has over ten times the weights, and few parts for threads. So it must clearly
-  // beat a paired product.
-  const double margin =
-      gain != 0 && request.geometry.h.stride * request.geometry.w.stride > 1 ? 1.45 : 1;
+  // A strided tile has over ten times the weights. If those come from memory, it must clearly beat
+  // a paired product.
+  constexpr double kStridedMargin = 1.45;
+  const bool strided = request.geometry.h.stride * request.geometry.w.stride > 1;
+  const double margin = gain != 0 && strided && !request.options.warm_weights ? kStridedMargin : 1;
   if (blocking &&
       (name != "auto" ||
        margin * blocking->slots < direct_slots(request, weights.packed, product.live_share, gain)))

@@ -61,9 +61,18 @@ class StripPlan final : public DepthwisePlan {
       for (size_t band = region.columns.begin; band < region.columns.end; band += grain.columns) {
         const size_t end = std::min(band + grain.columns, region.columns.end);
         for (size_t x = band; x < std::min(band + phases_, end); ++x) {
-          const Split strips = Split::at_most(divide_up(end - x, phases_), strip_.max_outputs);
-          for (size_t y = region.rows.begin; y < region.rows.end; ++y)
+          // Only the widest strips share their pointers, which is most of the work for a single
+          // tap.
+          const size_t outputs = divide_up(end - x, phases_);
+          const size_t rest = filter_.taps() == 1 && outputs > strip_.max_outputs
+                                  ? outputs % strip_.max_outputs
+                                  : 0;
+          const Split strips = Split::at_most(outputs - rest, strip_.max_outputs);
+          for (size_t y = region.rows.begin; y < region.rows.end; ++y) {
             run_row(buffers, {n, y, x}, strips, args, rows_.in(scratch));
+            if (rest != 0)
+              run_row(buffers, {n, y, end - rest}, Split(rest, 1), args, rows_.in(scratch));
+          }
         }
       }
     }

@@ -217,9 +217,11 @@ const float* ProductDriver::input_to_prefetch(const Operands& at, Pixel pixel) c
 void ProductDriver::multiply_tile(const Operands& at, const Block& block,
                                   std::span<const Pixel> pixels, size_t first_row, float* sums,
                                   IgemmArgs& args, std::byte* scratch) const {
-  // If lanes run along the depth, the order of a sum follows its runs, which must then not depend
-  // on the other pixels of its tile.
-  if (const size_t alike = kernel().column_step == 1 ? left_.count_alike(pixels) : pixels.size();
+  // If lanes run along the depth and a tap is not whole vectors, the order of a sum follows its
+  // runs. Those must then not depend on the other pixels of its tile.
+  if (const size_t alike = kernel().column_step == 1 && p_.inputs % kernel().lanes != 0
+                               ? left_.count_alike(pixels)
+                               : pixels.size();
       alike < pixels.size()) {
     multiply_tile(at, block, pixels.subspan(alike), first_row + alike, sums + alike * sums_row_,
                   args, scratch);
