@@ -31,9 +31,7 @@ inline double overlapped(double arithmetic, double traffic) {
 }
 
 // What one more pass over the weights adds, when arithmetic hides about half of it.
-inline double rereading_slots(double weight_bytes) {
-  return weight_bytes / kMemoryBytesPerSlot / 2;
-}
+inline double rereading_slots(double weight_bytes) { return streaming_slots(weight_bytes) / 2; }
 
 // What it adds for a core to read an input that other cores have written.
 inline double sharing_slots(double input_bytes) { return input_bytes / 8; }

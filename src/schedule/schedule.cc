@@ -73,8 +73,9 @@ class Schedule::SharedRun {
          (index = progress_->step.load(std::memory_order_acquire)) < steps.size();) {
       const Step& step = steps[index];
       const size_t owners = std::min({step.threads, threads_, step.tasks()});
-      // A small step is left to its owners, unless they seem to be missing.
+      // A small step is left to its owners, unless they seem to be missing and others wait for it.
       constexpr microseconds kOwnersTime{10};
+      if (item >= owners && index + 1 == steps.size()) return;
       if (item >= owners && spin_until([&] { return has_ended(index); }, kOwnersTime)) continue;
       const size_t done = claim_tasks(item, index, owners);
       if (index + 1 == steps.size()) return;
