@@ -36,6 +36,6 @@ def test_install(tmp_path, source):
     assert "skipped" not in report
 
     loaded = python("-c", "import tilewright; print(open('/proc/self/maps').read())").split()
-    names = ["_core", *["libcpuinfo", "libpthreadpool"] * (source is wheel)]
+    names = ["tilewright/_core", *["libcpuinfo", "libpthreadpool"] * (source is wheel)]
     for name in names:
         assert {path.startswith(str(site)) for path in loaded if f"/{name}" in path} == {True}
