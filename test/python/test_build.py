@@ -58,12 +58,11 @@ def profile(arguments):
 def test_profile_of_a_network():
     report = json.loads(profile("resnet18 --warm --threads 2 --json").stdout)
     layers = report["layers"]
-    assert len(layers) in (22, 23)  # the pool may join the first convolution
-
+    assert len(layers) == 23
     operations = sum(layer["direct_flops"] * layer["seconds"] for layer in layers)
     assert operations == pytest.approx(2 * 1.814e9, rel=1e-3)
     assert all(layer["share_of_limit"] > 0 for layer in layers)
-    assert "layer1.0.conv2 + add + relu" in [layer["name"] for layer in layers]
+    assert layers[3]["name"] == "layer1.0.conv2 + add + relu"
     assert report["seconds"] > 0
     assert report["difference_from_direct"] < 1e-4
 
