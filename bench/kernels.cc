@@ -86,11 +86,35 @@ void measure(benchmark::State& state, const PairedKernel& kernel) {
 }
 
 void measure(benchmark::State& state, const BatchGemmKernel& kernel) {
-  const size_t planes = 8, rows = 3 * kernel.max_rows, size = 64;
-  const BatchGemmArgs args = {planes, rows,     size, size,        size,
-                              false,  array(0), size, rows * size, {array(1), planes * size, 0},
-                              size,   array(2), size, rows * size};
-  time(state, 2.0 * planes * rows * size * size, 4 * planes * size * (2 * rows + size),
+  const size_t rows = 3 * kernel.max_rows, columns = kernel.panel_columns, steps = 64;
+  const Plane plane = {.index = 0, .b_row = 0, .segments = 1, .steps = steps};
+  const SumBlock block = {.first_segment = 0, .segments = 1, .first_step = 0, .steps = steps};
+  const PlaneStrides strides = {.plane = 0, .vector = rows * kernel.lanes};
+  const BatchGemmArgs args = {&plane,   &block,  1,        1,       rows,     columns, false,
+                              array(0), strides, array(1), columns, array(2), strides};
+  time(state, 2.0 * rows * columns * steps, 4 * (rows * (steps + columns) + steps * columns),
+       [&] { kernel.run(args); });
+}
+
+void measure(benchmark::State& state, const TapGemmKernel& kernel) {
+  const size_t rows = kernel.max_rows, lanes = kernel.lanes, steps = 64;
+  const float points[] = {0, 1, -1, 2, -2, kInfinity};
+  const size_t planes = std::size(points) * kernel.points;
+  const TapGemmArgs args = {rows,
+                            steps,
+                            false,
+                            std::size(points),
+                            points,
+                            array(0),
+                            {rows * steps + lanes, rows * lanes},
+                            array(1),
+                            (steps + 1) * lanes,
+                            lanes,
+                            array(2),
+                            rows * lanes,
+                            array(3),
+                            array(1)};
+  time(state, 2.0 * planes * rows * lanes * steps, 4 * steps * (planes * rows + 9 * lanes),
        [&] { kernel.run(args); });
 }
 
@@ -152,7 +176,7 @@ void measure(benchmark::State& state, const ElementwiseKernel& kernel) {
 
 void measure(benchmark::State& state, const PassKernel& kernel) {
   const size_t lines = 6, channels = 64;
-  const PassStrides strides = {(lines * channels + 16) * 4, channels * 4};
+  const PassStrides strides = {(lines * channels + 16) * 4, channels * 4, 0, kernel.lanes * 4};
   const PassArgs args = {array(0), strides, array(1), strides, 1, lines, channels};
   time(state, kernel.operations * lines * channels,
        4 * lines * channels * (kernel.inputs + kernel.outputs), [&] { kernel.run(args); });

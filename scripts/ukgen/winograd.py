@@ -49,21 +49,22 @@ def powers(length: int, count: int) -> Matrix:
 def matrix_of(transform: str, length: int, taps: int, textbook: bool = False) -> Matrix:
     """Bt, G or At, for the transform "input", "weights" or "output".
 
-    Lagrange's denominators go into G, where they cost nothing at run time. The textbook form,
-    which the standalone operators promise, has them in Bt.
+    G only evaluates, since weights may be transformed on every run. The textbook form, which the
+    standalone operators promise, has all Lagrange's denominators in Bt. The other has them where
+    they cost least: that of the point zero in Bt, and the rest in At.
     """
+    if transform == "weights":
+        return powers(length, taps)
     points = finite_points(length)
     others = [[q for q in points if q != p] for p in points]
-    if transform == "output":
-        return [list(row) for row in zip(*powers(length, length - taps + 1), strict=True)]
     if transform == "input":
-        matrix = [[*polynomial(roots), Fraction(0)] for roots in others] + [polynomial(points)]
+        rows = [[*polynomial(roots), Fraction(0)] for roots in others] + [polynomial(points)]
     else:
-        matrix = powers(length, taps)
-    if textbook == (transform == "input"):
-        for i, (p, roots) in enumerate(zip(points, others, strict=True)):
-            matrix[i] = [c / math.prod(p - q for q in roots) for c in matrix[i]]
-    return matrix
+        rows = powers(length, length - taps + 1)
+    for i, (p, roots) in enumerate(zip(points, others, strict=True)):
+        if (textbook or p == 0) == (transform == "input"):
+            rows[i] = [c / math.prod(p - q for q in roots) for c in rows[i]]
+    return rows if transform == "input" else [list(row) for row in zip(*rows, strict=True)]
 
 
 def amplification(length: int, taps: int) -> float:
@@ -143,18 +144,20 @@ def evaluate(matrix: Matrix) -> list[Step]:
 
 
 def interpolate(matrix: Matrix) -> list[Step]:
-    """For At: even rows need only the sum of the columns of p and -p, odd rows the difference."""
+    """For At: each row needs only the sum of the columns of p and -p, or only their difference."""
     length = len(matrix[0])
     shared = Step([])
-    names = [[f"x{k}" for k in range(length)] for _ in range(2)]
     for k in pair_starts(length):
-        names[0][k] = shared.let(f"sum{k}", f"x{k} + x{k + 1}")
-        names[1][k] = shared.let(f"difference{k}", f"x{k} - x{k + 1}")
+        shared.let(f"sum{k}", f"x{k} + x{k + 1}")
+        shared.let(f"difference{k}", f"x{k} - x{k + 1}")
     steps = [shared]
     for i, row in enumerate(matrix):
-        folded = [Fraction(0) if k - 1 in pair_starts(length) else c for k, c in enumerate(row)]
+        factors, names = list(row), [f"x{k}" for k in range(length)]
+        for k in pair_starts(length):
+            names[k] = f"sum{k}" if row[k] == row[k + 1] else f"difference{k}"
+            factors[k + 1] = Fraction(0)
         steps.append(Step([i]))
-        steps[-1].let(f"y{i}", linear(nonzero(folded, names[i % 2])))
+        steps[-1].let(f"y{i}", linear(nonzero(factors, names)))
     return steps
 
 

@@ -11,8 +11,6 @@
 namespace tw {
 
 struct CheckedGraphPlan {
-  size_t weight_bytes() const { return plan.schedule().weight_bytes(); }
-
   GraphPlan plan;
   std::vector<BufferCheck> inputs, outputs;
 };

@@ -62,7 +62,6 @@ class OperatorPlan {
   }
 
   const tw_plan_info& info() const { return info_; }
-  size_t weight_bytes() const { return info_.weight_bytes; }
 
   void run(const tw_buffers& buffers, void* workspace, size_t workspace_bytes,
            const tw_executor* executor) const {

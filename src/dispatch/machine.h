@@ -22,6 +22,8 @@ struct Machine {
   // With less work than this, starting a spinning thread and moving data to its cache cost more
   // than the thread saves.
   double slots_per_thread = 16'000;
+  // The most that all the plans in the process may keep of weights in Winograd's domain.
+  size_t weight_cache_bytes = 32 << 20;
 };
 
 // The machine that this thread plans for. The real one is detected on first use, without the

@@ -25,6 +25,7 @@ Geometry::Geometry(const Tensors& tensors, const Axis& down, const Axis& across)
     : batch(Extents::of(tensors.output()).images),
       h(down),
       w(across),
+      z(one_to_one(batch)),
       input(strides_of(tensors.input())),
       output(strides_of(tensors.output())),
       residual(tensors.has(kResidual) ? strides_of(tensors.inputs[kResidual]) : output),

@@ -15,7 +15,7 @@ struct Geometry {
   explicit Geometry(const Tensors& tensors);
 
   size_t pixels() const { return batch * h.output * w.output; }
-  size_t taps() const { return h.kernel * w.kernel; }
+  size_t taps() const { return z.kernel * h.kernel * w.kernel; }
   // Whether a window has no tap in the padding.
   bool is_interior(Pixel pixel) const {
     return interior_rows.contains(pixel.y) && interior_columns.contains(pixel.x);
@@ -23,6 +23,7 @@ struct Geometry {
 
   size_t batch;
   Axis h, w;
+  Axis z;  // across the images, if they are the slices of one volume
   ImageStrides input, output, residual;
   bool pointwise;  // whether each output pixel reads just the input pixel in its place
   Range interior_rows, interior_columns;

@@ -58,6 +58,7 @@ inline constexpr size_t kMaxWindow = limit_by_width(20, 14);
 // A caller's window, with the flags of its descriptor.
 struct Window : tw_window {
   tw_window_flags flags = 0;
+  Axis z = {};  // across the slices of a volume; it has no lengths yet
 };
 
 void check_window(const Window& window);

@@ -23,7 +23,7 @@ class PlanCache {
     const auto lock = lock_shared_state();
     if (!move_to_front(key)) {
       entries_.insert(entries_.begin(), std::move(entry));
-      drop_one_if_full(entry);
+      if (entries_.size() > kMostPlans) entry = std::move(entries_.back()), entries_.pop_back();
     }
     return entries_[0].plan;
   }
@@ -31,8 +31,7 @@ class PlanCache {
   void clear() { entries_.clear(); }
 
  private:
-  // Transformed weights are megabytes, where the rest of a plan is kilobytes.
-  static constexpr size_t kMostWithWeights = 8, kMostPlans = 64;
+  static constexpr size_t kMostPlans = 64;
 
   struct Entry {
     std::vector<size_t> key;
@@ -45,17 +44,6 @@ class PlanCache {
     if (found == entries_.end()) return false;
     std::rotate(entries_.begin(), found, found + 1);
     return true;
-  }
-
-  void drop_one_if_full(Entry& dropped) const {
-    size_t with_weights = 0;
-    for (size_t i = 0; i < entries_.size(); ++i) {
-      with_weights += entries_[i].plan->weight_bytes() != 0 ? 1 : 0;
-      if (with_weights <= kMostWithWeights && i != kMostPlans) continue;
-      dropped = std::move(entries_[i]);
-      entries_.erase(entries_.begin() + static_cast<ptrdiff_t>(i));
-      return;
-    }
   }
 
   mutable std::vector<Entry> entries_;  // the last used first

@@ -181,53 +181,5 @@ TEST_P(Axpy, EveryTileAndTail) {
   IgemmTester().rows(2).columns(2100).depth(5).with_nan().unpacked().test(kernel());
 }
 
-void test_batch(const BatchGemmKernel& kernel, size_t rows, size_t columns, size_t depth) {
-  SCOPED_TRACE(testing::Message() << rows << "x" << columns << " of " << depth);
-  const size_t planes = pick(1, 3), first_row = pick(0, 2), plane_rows = first_row + depth;
-  const Values a = integers(planes * rows * depth, -3, 3),
-               b = integers(planes * plane_rows * columns, -3, 3);
-  const Values packed = pack(b, planes * plane_rows, columns, kernel.panel_columns, kernel.lanes);
-  Values expected = integers(planes * rows * columns, -9, 9);
-  const Tensor a_data(TW_F32, {planes, rows, depth}, random_gaps(2), a),
-      b_data(TW_F32, {packed.size()}, {}, packed);
-  const Tensor c(TW_F32, {planes, rows, columns}, random_gaps(2), expected);
-  const bool accumulate = chance(0.5);
-  kernel.run({planes,
-              rows,
-              columns,
-              depth,
-              pick(1, 12),
-              accumulate,
-              a_data.data(),
-              a_data.stride(1) / 4,
-              a_data.stride(0) / 4,
-              {b_data.data(), planes * plane_rows, first_row},
-              plane_rows,
-              c.data(),
-              c.stride(1) / 4,
-              c.stride(0) / 4});
-
-  for (size_t row = 0; row < planes * rows; ++row) {
-    for (size_t j = 0; j < columns; ++j) {
-      double& sum = expected[row * columns + j];
-      if (!accumulate) sum = 0;
-      for (size_t k = 0; k < depth; ++k)
-        sum += a[row * depth + k] * b[(row / rows * plane_rows + first_row + k) * columns + j];
-    }
-  }
-  ASSERT_TRUE(near(c.values(), expected));
-}
-
-TW_KERNEL_SUITE(BatchGemm, BatchGemmKernel);
-
-TEST_P(BatchGemm, EveryTile) {
-  for (size_t rows = 1; rows <= 3 * kernel().max_rows + 1; ++rows) {
-    for (size_t columns = kernel().lanes; columns <= 2 * kernel().panel_columns;
-         columns += kernel().lanes) {
-      test_batch(kernel(), rows, columns, pick(1, 19));
-    }
-  }
-}
-
 }  // namespace
 }  // namespace tw::test

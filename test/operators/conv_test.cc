@@ -226,28 +226,6 @@ TEST(Conv, WorkspaceDoesNotGrowWithTheImage) {
   }
 }
 
-// In 32 bits, the weights of the largest tiles would pass the limit on sizes.
-TEST(Conv, TilesWithTooManyWeightsArePassedOver) {
-  const client::Operator op =
-      ConvCase().channels(512, 768).kernel(3, 3).stride(2).fill(0, 1).create();
-  EXPECT_NO_THROW(client::Plan(op, plan_desc(TW_F32, {1, 3, 3, 512})));
-}
-
-TEST(Conv, TransformedWeightsCanBeCapped) {
-  const client::Operator op = ConvCase().channels(64, 64).kernel(3, 3).randomize().create();
-  tw_plan_desc desc = plan_desc(TW_F32, {1, 56, 56, 64});
-  const size_t original = sizeof(float) * 64 * 64 * 9;
-  EXPECT_GE(client::Plan(op, desc).info().weight_bytes, 4 * original);
-  desc.max_weight_bytes = 3 * original;
-  const client::Plan capped(op, desc);
-  EXPECT_GT(capped.info().weight_bytes, 0);
-  EXPECT_LE(capped.info().weight_bytes, 3 * original);
-  desc.max_weight_bytes = 0;
-  EXPECT_STREQ(client::Plan(op, desc).info().algorithm, "direct");
-  desc.algorithm = "winograd";
-  EXPECT_UNSUPPORTED("max_weight_bytes", client::Plan(op, desc));
-}
-
 TEST(FullyConnected, RandomShapes) {
   for (int i = 0; i < cases(60); ++i) {
     ConvCase conv = ConvCase()

@@ -93,26 +93,4 @@ struct PairedKernel : IgemmKernel {
   void (*prepare)(const PrepareArgs&);
 };
 
-// C = A * B, or C += A * B, for each of a batch of planes. Strides are in floats.
-struct BatchGemmArgs {
-  size_t planes, rows, columns, depth;  // columns are whole vectors
-  // Products are summed in blocks of this many, which keeps rounding errors down.
-  size_t sum_block;
-  bool accumulate;
-  const float* a;
-  size_t a_row_stride, a_plane_stride;
-  PackedView b;
-  size_t b_plane_rows;  // from one plane's first row to the next one's, which is prefetched
-  float* c;
-  size_t c_row_stride, c_plane_stride;
-  // Optional: for each plane, where to prefetch `hint_bytes` from, in place of the next plane of A.
-  const void* const* hints = nullptr;
-  size_t hint_bytes = 0;
-};
-
-struct BatchGemmKernel : KernelInfo {
-  size_t max_rows, panel_columns;
-  void (*run)(const BatchGemmArgs&);
-};
-
 }  // namespace tw

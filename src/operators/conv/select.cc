@@ -53,10 +53,11 @@ double direct_slots(const ConvRequest& request, const PackedWeights& weights, do
 std::shared_ptr<const DenseWeights> DenseWeights::create(const FilterShape& filter,
                                                          const GivenWeights& given) {
   auto made = std::make_unique<DenseWeights>(filter, given);
-  // Winograd's transforms depend on the kernel's shape and strides too.
+  // Winograd's transforms depend on the kernel's shape, strides and dilations too.
   std::string key = "dense";
-  for (const size_t size : {filter.window.kernel[0], filter.window.kernel[1],
-                            filter.window.stride[0], filter.window.stride[1]})
+  const Window& window = filter.window;
+  for (const size_t size : {window.z.kernel, window.kernel[0], window.kernel[1], window.stride[0],
+                            window.stride[1], window.dilation[0], window.dilation[1]})
     key.append(" ").append(std::to_string(size));
   key += made->packed.panels.fingerprint();
   return intern(std::move(made), key);

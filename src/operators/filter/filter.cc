@@ -105,7 +105,7 @@ ChannelEpilogue Filter::epilogue_for(Type tensors) const {
 
 GivenWeights::GivenWeights(const void* data, tw_weight_order order, const FilterShape& filter)
     : data_(data),
-      height_(filter.window.kernel[0]),
+      height_(filter.window.z.kernel * filter.window.kernel[0]),
       width_(filter.window.kernel[1]),
       inputs_(filter.inputs),
       tap_stride_(sizeof(float) * (order == TW_OHWI ? filter.inputs : 1)),

@@ -15,7 +15,7 @@
 namespace tw {
 
 struct FilterShape {
-  size_t taps() const { return window.kernel[0] * window.kernel[1]; }
+  size_t taps() const { return window.z.kernel * window.kernel[0] * window.kernel[1]; }
   size_t depth() const { return taps() * inputs; }  // the weights of one output channel
 
   // Calls visit(group, columns) for the channels of each group that lie in this range of the

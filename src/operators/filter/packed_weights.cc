@@ -1,5 +1,7 @@
 #include "src/operators/filter/packed_weights.h"
 
+#include "src/dispatch/machine.h"
+
 namespace tw {
 namespace {
 
@@ -7,7 +9,16 @@ const IgemmKernel& kernel_for(const FilterShape& filter) {
   // Lanes along the depth rule out Winograd, which would save at least half.
   const tw_window& window = filter.window;
   const bool overlaps = window.kernel[0] > window.stride[0] || window.kernel[1] > window.stride[1];
-  return choose_kernel(Type::f32, filter.taps(), filter.inputs, filter.outputs, overlaps ? 2 : 1);
+  const IgemmKernel& fastest =
+      choose_kernel(Type::f32, filter.taps(), filter.inputs, filter.outputs, overlaps ? 2 : 1);
+  // Winograd reads large weights on every run, and does so best in panels of its own width.
+  constexpr size_t kLarge = 128 * 128;
+  const size_t own = find_kernel<BatchGemmKernel>()->panel_columns;
+  if (!overlaps || window.stride[0] * window.stride[1] != 1 ||
+      filter.inputs * filter.outputs < kLarge || fastest.panel_columns <= own)
+    return fastest;
+  return *find_kernel<IgemmKernel>(
+      [&](const IgemmKernel& k) { return k.weights == Type::f32 && k.panel_columns == own; });
 }
 
 }  // namespace

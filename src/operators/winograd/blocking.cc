@@ -1,7 +1,7 @@
 #include "src/operators/winograd/blocking.h"
 
 #include <algorithm>
-#include <array>
+#include <ranges>
 #include <string_view>
 
 #include "src/operators/cost.h"
@@ -11,6 +11,12 @@ namespace {
 
 // The cost model's constants are rounded and adjusted from a least-squares fit to the times of
 // many tiles on 220 random shapes, on AVX2.
+
+// To make one vector of transformed weights, between the multiply-adds of a product.
+constexpr double kStagingSlots = 4.5;
+
+// To add one vector of sums to those of the earlier blocks.
+constexpr double kFlushSlots = 1.8;
 
 // For one vector of channels.
 double pass_slots(const PassKernel& pass) {
@@ -37,7 +43,8 @@ double input_transform_slots(const WinogradBlocking& s, const Filter& filter, si
   // then scans every pixel, and computes many outputs itself. This is about half of that worst
   // case.
   constexpr double kGuardSlots = 150;
-  return h.phases * (passes + calls) +
+  const double slices = 1 + (s.slices - 1.0) / s.block_slices;
+  return h.phases * slices * (passes + calls) +
          (filter.inputs < 8 ? kGuardSlots * tiles * h.outputs * w.outputs : 0);
 }
 
@@ -47,66 +54,126 @@ double output_transform_slots(const WinogradBlocking& s, const Filter& filter, s
          (h.points() * pass_slots(*w.transform_output) + w.outputs * pass_slots(*h.store_output));
 }
 
-double estimate(const WinogradBlocking& s, const ConvRequest& request, size_t lanes) {
-  const Filter& filter = request.filter;
-  const double vectors = divide_up(filter.outputs, lanes),
-               blocks = divide_up(s.grid.pixels(), s.block_runs);
-  const double depth = 1.0 * s.tile.products() * filter.inputs;
-  // A register tile takes as long with fewer sums than the FMA pipelines hold.
-  const double rows =
-      std::max(s.tiles / blocks, 5 / std::min<double>(vectors, s.panel_columns / lanes));
+// The products of one block, for one vector of output channels.
+double product_slots(const WinogradBlocking& s, const Filter& filter, double rows) {
+  const double depth = 1.0 * s.tile.products() * s.slices * filter.inputs;
   const double flushes = s.tile.planes() * divide_up(s.depth(), s.sum_block);
-  const double block = filter.groups * rows * vectors * (1.1 * depth + 2.7 * flushes);
-  const double bytes = depth * vectors * lanes * sizeof(float);
-  return filter.groups * (s.input_slots + output_transform_slots(s, filter, lanes)) +
-         overlapped(block, weight_slots(filter.groups * bytes, request.options)) +
-         (blocks - 1) * overlapped(block, filter.groups * streaming_slots(bytes));
+  if (s.source == WeightSource::registers) {
+    // For each step: a register tile's own transform, and that of a pair of rows from the taps.
+    constexpr double kTileSlots = 5, kPairSlots = 2, kRowPairSlots = 20;
+    const auto &h = s.tile.h, &w = s.tile.w;
+    const double register_tiles = h.points() * std::ceil(rows / s.tap_gemm->max_rows);
+    return rows * (depth + kFlushSlots * flushes) +
+           s.depth() *
+               (register_tiles * (kTileSlots + kPairSlots * w.pairs()) + kRowPairSlots * h.pairs());
+  }
+  // A register tile takes as long with fewer sums than the FMA pipelines hold.
+  const size_t vectors = divide_up(std::min(filter.outputs, s.panel_columns), s.gemm->lanes);
+  const double multiplying = std::max(rows, 5.0 / vectors) * (1.1 * depth + kFlushSlots * flushes);
+  return multiplying + (s.source == WeightSource::staging ? kStagingSlots * depth : 0);
+}
+
+void estimate(WinogradBlocking& s, const ConvRequest& request) {
+  const Filter& filter = request.filter;
+  const size_t lanes = s.gemm->lanes;
+  const double vectors = divide_up(filter.outputs, lanes), blocks = s.blocks();
+  const double block = filter.groups * vectors * product_slots(s, filter, s.tiles / blocks);
+  const double products = 1.0 * s.tile.products() * s.slices * filter.inputs;
+  const bool cached = s.source == WeightSource::cache;
+  const double bytes = (cached ? products : filter.depth()) * vectors * lanes * sizeof(float);
+  s.input_slots = input_transform_slots(s, filter, lanes);
+  s.block_slots = rereading_slots(filter.groups * bytes) +
+                  (cached ? 0 : kStagingSlots * filter.groups * vectors * products);
+  s.slots = filter.groups * (s.input_slots + output_transform_slots(s, filter, lanes)) +
+            overlapped(block, weight_slots(filter.groups * bytes, request.options)) +
+            (blocks - 1) * overlapped(block, filter.groups * streaming_slots(bytes));
+}
+
+// A caller who says that the weights stay in cache has few of them.
+size_t cache_limit(const PlanOptions& options) {
+  return machine().weight_cache_bytes * (options.warm_weights ? 8 : 1);
+}
+
+// In a network, larger weights come from memory, and staging them is then about as fast.
+size_t most_cached_bytes(const PlanOptions& options) {
+  constexpr size_t kInNetworks = size_t{4} << 20;
+  return std::min({options.max_weight_bytes, cache_limit(options) / 2,
+                   options.warm_weights ? SIZE_MAX : kInNetworks});
+}
+
+bool is_plain_3x3(const Tile& tile) {
+  return tile.h.kernel == 3 && tile.w.kernel == 3 && tile.phases() == 1;
 }
 
 }  // namespace
 
 WinogradBlocking::WinogradBlocking(const ConvRequest& request, const WinogradWeights& weights,
-                                   const Tile& chosen)
+                                   const BatchGemmKernel& kernel, const Tile& chosen)
     : tile(chosen),
+      gemm(&kernel),
       inputs(request.filter.inputs),
+      slices(request.geometry.z.kernel),
       height(request.geometry.h.output),
       width(request.geometry.w.output),
-      sum_block(tile.sum_block(depth())),
-      panel_columns(weights.packed().kernel.panel_columns),
-      block_columns(round_up(std::min<size_t>(request.filter.outputs, 64), panel_columns)) {
+      panel_columns(std::min(kernel.panel_columns, weights.packed().kernel.panel_columns)),
+      block_columns(round_up(std::min<size_t>(request.filter.outputs, 64),
+                             weights.packed().kernel.panel_columns)) {
   const auto &h = tile.h, &w = tile.w;
   const size_t phase_rows = divide_up(divide_up(height, h.dilation), h.outputs);
   const size_t tile_columns = divide_up(divide_up(width, w.dilation), w.outputs);
 
-  // Longer runs share more, but what lies between their two passes should not far outgrow L1.
+  // Longer runs share more. But what lies between their two passes should stay in L1, beside the
+  // input and the planes, and the more so the wider the vectors that wait for it.
   const size_t between_bytes =
       h.points() * w.outputs * sizeof(float) * std::max(w.stride * inputs, block_columns / 2);
+  const size_t fitting = machine().l1_bytes / between_bytes,
+               wanted =
+                   std::max({4 * fitting / kernel.lanes, std::min<size_t>(fitting, 2), size_t{1}});
   const size_t reachable_tiles = (kMaxReach - w.kernel + w.stride) / (w.outputs * w.stride);
-  run_tiles = Split::at_most(tile_columns, std::clamp<size_t>(machine().l1_bytes / between_bytes, 1,
-                                                              reachable_tiles))
-                  .largest();
+  run_tiles = Split::at_most(tile_columns, std::min(wanted, reachable_tiles)).largest();
   const size_t phase_columns = divide_up(tile_columns, run_tiles);
   cell = {.rows = std::min(h.dilation, height), .columns = std::min(w.dilation, width)};
   grid = {.images = request.geometry.batch,
           .rows = cell.rows * phase_rows,
           .columns = cell.columns * phase_columns};
-  tiles = grid.pixels() / phase_columns * tile_columns;
+  tiles = grid.images * grid.rows * cell.columns * tile_columns;
 
-  // A block should stay in L2, yet each one reads all the weights.
-  constexpr size_t kMaxBlockBytes = size_t{7} << 20;
+  const double bytes = 1.0 * request.filter.groups * tile.planes() * depth() *
+                       round_up(request.filter.outputs, kernel.lanes) * sizeof(float);
+  weight_bytes = bytes <= kMaxBytes ? static_cast<size_t>(bytes) : SIZE_MAX;
+}
+
+void WinogradBlocking::take_weights_from(WeightSource chosen, const ConvRequest& request) {
+  source = chosen, cache_bytes = cache_limit(request.options);
+  sum_block = tile.sum_block(depth());
+  // A staged part should stay in L2 beside the next, and the sums.
+  constexpr size_t kLongestStaged = 64;
+  if (source != WeightSource::cache) sum_block = std::min(sum_block, kLongestStaged);
+  if (source == WeightSource::registers) sum_block = std::min(sum_block, steps());
+
+  // A block should stay in L2, yet each one reads or transforms all the weights.
+  constexpr size_t kMaxBlockBytes = size_t{7} << 20, kMostTiles = 96;
+  const Axis& z = request.geometry.z;
+  const bool shares_slices = slices > 1 && z.stride * z.dilation * tile.h.phases == 1;
   const size_t tile_bytes =
-      tile.planes() * (depth() + block_columns + 2 * kMaxLanes) * sizeof(float);
-  const size_t weight_bytes = weights.bytes(tile) / request.filter.groups,
-               l2_share = machine().l2_bytes / 2;
-  const size_t least_tiles = weight_bytes <= l2_share                 ? 12
-                             : weight_bytes <= machine().l3_bytes / 2 ? 24
-                                                                      : 48;
-  const size_t block_tiles = std::min(std::clamp<size_t>(l2_share / tile_bytes, least_tiles, 96),
+      tile.planes() * sizeof(float) *
+      ((shares_slices ? 2 : segments()) * round_up(steps(), kMaxLanes) + block_columns + kMaxLanes);
+  const size_t l2_share = machine().l2_bytes / 2;
+  const size_t least_tiles = source != WeightSource::cache                      ? 64
+                             : weight_bytes / request.filter.groups <= l2_share ? 12
+                                                                                : 24;
+  const size_t block_tiles = std::min(std::clamp(l2_share / tile_bytes, least_tiles, kMostTiles),
                                       kMaxBlockBytes / tile_bytes);
-  block_runs = std::clamp<size_t>(block_tiles / run_tiles, 1, grid.pixels());
-  if (sum_block == 0) return;
-  input_slots = input_transform_slots(*this, request.filter, weights.packed().kernel.lanes);
-  slots = estimate(*this, request, weights.packed().kernel.lanes);
+  const size_t runs = std::clamp<size_t>(block_tiles / run_tiles, 1, grid.pixels());
+  block_slices = shares_slices ? std::min(runs, grid.images) : 1;
+  block_runs = runs / block_slices;
+  estimate(*this, request);
+}
+
+size_t WinogradBlocking::blocks() const {
+  return block_slices == 1 ? divide_up(grid.pixels(), block_runs)
+                           : divide_up(grid.images, block_slices) *
+                                 divide_up(grid.rows * grid.columns, block_runs);
 }
 
 TileRun WinogradBlocking::run(size_t image, size_t row, size_t column) const {
@@ -137,31 +204,45 @@ std::optional<WinogradBlocking> choose_blocking(const ConvRequest& request,
     return std::nullopt;
   };
   const char* obstacle = "there is no such tile for this kernel, stride and dilation";
-  std::array axes = {tile_axes(request.filter.window, 0), tile_axes(request.filter.window, 1)};
-  if (axes[0].size() * axes[1].size() <= 1) return refuse(obstacle);
+  const auto& axes = weights.axes();
+  if (axes[0].size() * axes[1].size() <= 1 || request.geometry.z.kernel > kMaxSlices)
+    return refuse(obstacle);
   if (!weights.packed().lanes_are_outputs()) return refuse("there are too few output channels");
   const WeightStatistics& statistics = weights.statistics();
   if (!statistics.tame)
     return refuse("the weights are not finite, or too large or small to transform");
   if (statistics.written && wanted == "auto") return std::nullopt;
-  for (size_t dimension = 0; dimension < 2; ++dimension) {
-    for (TileAxis& axis : axes[dimension])
-      axis.measured_sensitivity = axis.sensitivity(statistics.tap_products[dimension]);
-  }
 
+  const Isa isa = weights.packed().kernel.isa;
+  const auto& gemm = *find_kernel<BatchGemmKernel>([&](const auto& k) { return k.isa == isa; });
+  const auto tap_gemms = find_kernels<TapGemmKernel>([&](const auto& k) { return k.isa == isa; });
+  const Filter& filter = request.filter;
+  const double vector_products = 1.0 * filter.groups * divide_up(filter.outputs, gemm.lanes) *
+                                 request.geometry.z.kernel * filter.inputs;
   std::optional<WinogradBlocking> best;
-  for (const TileAxis& h : axes[0]) {
-    for (const TileAxis& w : axes[1]) {
+  const auto consider = [&](WinogradBlocking& blocking, WeightSource source) {
+    blocking.take_weights_from(source, request);
+    if (!best || blocking.slots < best->slots) best.emplace(blocking);
+  };
+  // Large tiles are usually best, and then rule out most others by their arithmetic alone.
+  for (const TileAxis& h : axes[0] | std::views::reverse) {
+    for (const TileAxis& w : axes[1] | std::views::reverse) {
       const Tile tile = {h, w};
       if (tile.planes() == 1 || (wanted.starts_with("winograd-") && wanted != tile.name()))
         continue;
-      if (!weights.fit(tile, request.options.max_weight_bytes)) {
-        obstacle = "its weights would pass max_weight_bytes, or the limit on sizes";
-      } else if (const WinogradBlocking blocking(request, weights, tile); blocking.sum_block == 0) {
+      WinogradBlocking blocking(request, weights, gemm, tile);
+      if (best && 1.1 * vector_products * tile.products() * blocking.tiles > best->slots) continue;
+      if (tile.sum_block(blocking.depth()) == 0) {
         obstacle = "its error would pass the bound, with these weights and this many channels";
-      } else if (!best || blocking.slots < best->slots) {
-        best = blocking;
+        continue;
       }
+      if (blocking.weight_bytes <= most_cached_bytes(request.options))
+        consider(blocking, WeightSource::cache);
+      consider(blocking, WeightSource::staging);
+      const auto tap_gemm = std::ranges::find(tap_gemms, w.points(), &TapGemmKernel::points);
+      if (!is_plain_3x3(tile) || tap_gemm == tap_gemms.end()) continue;
+      blocking.tap_gemm = *tap_gemm;
+      consider(blocking, WeightSource::registers);
     }
   }
   return best ? best : refuse(obstacle);

@@ -3,9 +3,13 @@
 // A run is a few adjacent tiles along the width, which share their vertical passes and their guard.
 // Output bits depend on the runs, so those follow from the shape alone. A block is the runs that
 // are multiplied by the weights together, and may follow the threads too.
+//
+// A plane's sum has a segment for each phase of the height and, in a volume, for each slice of the
+// kernel. The steps of a segment are the phases of the width, and in each the input channels.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 
 #include "src/operators/filter/filter.h"
@@ -14,37 +18,57 @@
 
 namespace tw {
 
+// Of a kernel, along the depth of a volume.
+inline constexpr size_t kMaxSlices = 16;
+
 struct TileRun {
   size_t n, y, x;        // the first output; the others are a dilation apart
   size_t rows, columns;  // outputs inside the image
   size_t tiles;
 };
 
+// Where the products get their transformed weights; products.h explains each.
+enum class WeightSource : uint8_t { cache, staging, registers };
+
 struct WinogradBlocking {
-  WinogradBlocking(const ConvRequest& request, const WinogradWeights& weights, const Tile& chosen);
+  // It is still to be given its source of weights.
+  WinogradBlocking(const ConvRequest& request, const WinogradWeights& weights,
+                   const BatchGemmKernel& kernel, const Tile& chosen);
+  void take_weights_from(WeightSource chosen, const ConvRequest& request);
 
   // Runs form a grid of cells. Every phase of a dilation has as many runs as the longest, so a run
   // may have no outputs.
   TileRun run(size_t image, size_t row, size_t column) const;
-  size_t depth() const { return tile.phases() * inputs; }
+  size_t segments() const { return tile.h.phases * slices; }
+  size_t steps() const { return tile.w.phases * inputs; }
+  size_t depth() const { return segments() * steps(); }
+  size_t blocks() const;
 
   Tile tile;
-  size_t inputs, height, width;
-  size_t sum_block;  // 0 if the tile is too inexact at this depth
+  const BatchGemmKernel* gemm;
+  const TapGemmKernel* tap_gemm = nullptr;
+  size_t inputs, slices, height, width;
   size_t run_tiles;  // in all but the last run of a row
   Extents cell;  // of the grid: one run for each phase of the dilation, which together cover a box
   Extents grid;
-  size_t tiles;  // in the whole batch
+  size_t tiles;          // in the whole batch
+  size_t panel_columns;  // of a product
+  size_t block_columns;  // output channels that are multiplied at a time
+  size_t weight_bytes;   // once transformed; SIZE_MAX if that is past the limit on sizes
 
-  size_t panel_columns;
-  size_t block_runs;       // at most
-  size_t block_columns;    // output channels that are multiplied at a time
+  WeightSource source = WeightSource::staging;
+  size_t cache_bytes = 0;  // the most that the cache may hold, with these weights in it
+  size_t sum_block = 0;    // the most products that are summed in a row
+  // A block has at most these runs, in each of these slices. If it has several slices, they share
+  // the transforms of those under them.
+  size_t block_runs = 1, block_slices = 1;
   double slots = 0;        // the estimated cost
-  double input_slots = 0;  // the part of it that transforms one group's input
+  double block_slots = 0;  // what one more block would add
+  double input_slots = 0;  // the part that transforms one group's input
 };
 
-// The cheapest tile that keeps to the error bound and the cap on memory, or the one that the
-// options name. If there is none, fails when one was asked for.
+// The cheapest tile that keeps to the error bound, or the one that the options name. If there is
+// none, fails when one was asked for.
 std::optional<WinogradBlocking> choose_blocking(const ConvRequest& request,
                                                 const WinogradWeights& weights);
 

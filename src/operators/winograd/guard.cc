@@ -81,21 +81,19 @@ bool OutlierGuard::probes_exceed(const TileRun& run, const RunInput& input, cons
 }
 
 // Marks the outputs whose windows hold nothing above the bound.
-void OutlierGuard::mark_quiet(const TileRun& run, const RunInput& input, const float* scales,
-                              float bound, uint64_t* quiet) const {
+void OutlierGuard::mark_quiet(const TileRun& run, std::span<const RunInput> inputs,
+                              const float* scales, float bound, uint64_t* quiet) const {
   const auto &h = tile_.h, &w = tile_.w;
   uint64_t loud[kMaxReach];
-  for (size_t row = input.rows.begin; row < input.rows.end; ++row) {
-    loud[row] = input.columns.empty()
-                    ? 0
-                    : scan_.exceeding(scan_row(input, row, scales), bound) << input.columns.begin;
+  std::fill_n(loud, h.reach(run.rows), 0);
+  for (const RunInput& input : inputs) {
+    for (size_t row = input.rows.begin; row < input.rows.end && !input.is_padding(); ++row)
+      loud[row] |= scan_.exceeding(scan_row(input, row, scales), bound) << input.columns.begin;
   }
   const uint64_t window = bits({0, w.kernel});
   for (size_t i = 0; i < run.rows; ++i) {
     uint64_t columns = 0;
-    const size_t end = std::min(i * h.stride + h.kernel, input.rows.end);
-    for (size_t row = std::max(i * h.stride, input.rows.begin); row < end; ++row)
-      columns |= loud[row];
+    for (size_t tap = 0; tap < h.kernel; ++tap) columns |= loud[i * h.stride + tap];
     for (size_t j = 0; j < run.columns; ++j) {
       quiet[i] |= static_cast<uint64_t>((columns >> (j * w.stride) & window) == 0) << j;
     }
@@ -122,24 +120,27 @@ void OutlierGuard::compute(const ProductDriver::Operands& operands, size_t group
 }
 
 void OutlierGuard::check(const ProductDriver::Operands& operands, size_t group, const TileRun& run,
-                         const RunInput& input, float energy, Range channels, Withheld& withheld,
-                         std::byte* scratch) const {
+                         std::span<const RunInput> inputs, float energy, Range channels,
+                         Withheld& withheld, std::byte* scratch) const {
   withheld.any = false;
   if (std::isfinite(energy)) {
     const float bound = std::max(std::sqrt(energy) * quiet_ratio_, kSmallestMeasured);
     const float* importance = importance_.empty() ? nullptr : &importance_[group * filter_.inputs];
     // The energy is not scaled, so passing this test passes both of those below.
-    if (probes_exceed(run, input, importance, bound)) [[likely]]
-      return;
+    for (const RunInput& input : inputs) {
+      if (probes_exceed(run, input, importance, bound)) [[likely]]
+        return;
+    }
     std::fill_n(withheld.rows, run.rows, 0);
-    mark_quiet(run, input, nullptr, bound, withheld.rows);
+    mark_quiet(run, inputs, nullptr, bound, withheld.rows);
     if (importance != nullptr) {
       float scaled_bound = bound * kLeastImportance;
-      for (size_t row = input.rows.begin; row < input.rows.end; ++row) {
-        scaled_bound =
-            std::max(scaled_bound, scan_.largest(scan_row(input, row, importance)) * quiet_ratio_);
+      for (const RunInput& input : inputs) {
+        for (size_t row = input.rows.begin; row < input.rows.end; ++row)
+          scaled_bound = std::max(scaled_bound,
+                                  scan_.largest(scan_row(input, row, importance)) * quiet_ratio_);
       }
-      mark_quiet(run, input, importance, scaled_bound, withheld.rows);
+      mark_quiet(run, inputs, importance, scaled_bound, withheld.rows);
     }
   } else {
     std::fill_n(withheld.rows, run.rows, bits({0, run.columns}));
@@ -149,7 +150,7 @@ void OutlierGuard::check(const ProductDriver::Operands& operands, size_t group, 
 
   // Windows of zeros, as in a black border, need no products.
   uint64_t zero[kMaxPoints] = {}, others[kMaxPoints];
-  mark_quiet(run, input, nullptr, 0, zero);
+  mark_quiet(run, inputs, nullptr, 0, zero);
   for (size_t i = 0; i < run.rows; ++i) others[i] = withheld.rows[i] & ~zero[i];
   compute(operands, group, run, zero, true, channels, scratch);
   compute(operands, group, run, others, false, channels, scratch);

@@ -15,16 +15,23 @@
 
 namespace tw {
 
-// Where the input of a run lies. Positions count steps of the dilation from its first tap.
+// Where the input of a run lies, in one image or slice. Positions count steps of the dilation from
+// its first tap.
 struct RunInput {
-  RunInput(const Geometry& geometry, const Tile& tile, const void* input, const TileRun& run)
-      : first(geometry.input.at(input, run.n, geometry.h.start(run.y), geometry.w.start(run.x))),
+  RunInput() = default;
+  RunInput(const Geometry& geometry, const Tile& tile, const void* input, const TileRun& run,
+           size_t image)
+      : first(geometry.input.at(input, image, geometry.h.start(run.y), geometry.w.start(run.x))),
         row_stride(geometry.input.row * tile.h.dilation),
         column_stride(geometry.input.pixel * tile.w.dilation),
         rows(inside(geometry.h.start(run.y), tile.h.dilation, tile.h.reach(run.rows),
                     geometry.h.input)),
         columns(inside(geometry.w.start(run.x), tile.w.dilation, tile.w.reach(run.columns),
-                       geometry.w.input)) {}
+                       geometry.w.input)) {
+    if (image >= geometry.z.input) rows = columns = {0, 0};
+  }
+
+  bool is_padding() const { return rows.empty() || columns.empty(); }
 
   const float* at(size_t row, size_t column) const {
     return static_cast<const float*>(advance(first, row * row_stride + column * column_stride));
@@ -47,17 +54,17 @@ class OutlierGuard {
                const WinogradBlocking& blocking, size_t& scratch_bytes);
 
   // Checks a run whose input passes measured `energy`, and writes `channels` of the outputs that it
-  // withholds.
+  // withholds. There is an input for each slice under its windows.
   void check(const ProductDriver::Operands& operands, size_t group, const TileRun& run,
-             const RunInput& input, float energy, Range channels, Withheld& withheld,
+             std::span<const RunInput> inputs, float energy, Range channels, Withheld& withheld,
              std::byte* scratch) const;
 
  private:
   // `scales` are optional factors for the channels.
   bool probes_exceed(const TileRun& run, const RunInput& input, const float* scales,
                      float bound) const;
-  void mark_quiet(const TileRun& run, const RunInput& input, const float* scales, float bound,
-                  uint64_t* quiet) const;
+  void mark_quiet(const TileRun& run, std::span<const RunInput> inputs, const float* scales,
+                  float bound, uint64_t* quiet) const;
   ScanArgs scan_row(const RunInput& input, size_t row, const float* scales) const;
   void compute(const ProductDriver::Operands& operands, size_t group, const TileRun& run,
                const uint64_t* outputs, bool all_zero, Range channels, std::byte* scratch) const;

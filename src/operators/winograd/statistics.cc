@@ -93,7 +93,8 @@ std::vector<double> sum_tap_products(const FilterShape& filter, const PackedWeig
     const ChannelWeights weights = packed.panels.channel(kernel / filter.inputs);
     for (size_t across = 0; across < filter.taps() / length; ++across) {
       for (size_t i = 0; i < length; ++i) {
-        const size_t tap = dimension == 0 ? i * width + across : across * width + i;
+        const size_t tap = dimension == 0 ? (across / width * length + i) * width + across % width
+                                          : across * width + i;
         line[i] = weights[tap * filter.inputs + kernel % filter.inputs];
       }
       for (size_t i = 0; i < products.size(); ++i)

@@ -32,13 +32,12 @@ std::vector<TileAxis> tile_axes(const tw_window& window, size_t dimension) {
   std::vector<TileAxis> axes;
   const auto add = [&](size_t phases, size_t outputs) {
     const size_t taps = divide_up(kernel, phases), points = outputs + taps - 1;
-    const PassKernel* weights = find_pass(Transform::weights, Role::load, taps, points);
-    if (weights == nullptr || (outputs - 1) * stride + kernel > kMaxReach) return;
+    const PassKernel* store_output = find_pass(Transform::output, Role::store, points, outputs);
+    if (store_output == nullptr || (outputs - 1) * stride + kernel > kMaxReach) return;
     axes.push_back({kernel, stride, dilation, phases, taps, outputs,
                     find_pass(Transform::input, Role::load, points, points),
-                    find_pass(Transform::input, Role::plain, points, points), weights,
-                    find_pass(Transform::output, Role::plain, points, outputs),
-                    find_pass(Transform::output, Role::store, points, outputs)});
+                    find_pass(Transform::input, Role::plain, points, points),
+                    find_pass(Transform::output, Role::plain, points, outputs), store_output});
   };
   add(kernel, 1);
   for (size_t outputs = 2; stride < kernel && outputs < kMaxPoints; ++outputs) add(stride, outputs);
@@ -52,8 +51,11 @@ double TileAxis::sensitivity(std::span<const double> tap_products) const {
   double squared_errors[kMaxPoints] = {}, weight_squares = 0;
   for (size_t k = 0; k < kernel; ++k) weight_squares += tap_products[k * kernel + k];
   for (size_t p = 0; p < points(); ++p) {
-    const float *input_row = load_input->matrix + p * points(),
-                *weight_row = weights->matrix + p * taps;
+    const float* input_row = load_input->matrix + p * points();
+    double weight_row[kMaxTaps] = {};
+    weight_row[p + 1 == points() ? taps - 1 : 0] = 1;
+    for (size_t tap = 1; p + 1 != points() && tap < taps; ++tap)
+      weight_row[tap] = weight_row[tap - 1] * point(p);
     double transformed = 0;
     for (size_t a = 0; a < kernel; ++a) {
       for (size_t b = a % phases; b < kernel; b += phases)

@@ -23,9 +23,13 @@ struct TileAxis {
   size_t phases_at(size_t point) const {
     return point + 1 == points() ? kernel - (taps - 1) * phases : phases;
   }
+  // Zero if there are an even number, then pairs p and -p, then infinity.
+  float point(size_t index) const { return store_output->points[index]; }
+  size_t pairs() const { return (points() - 1) / 2; }
+  size_t first_of_pair(size_t pair) const { return 1 - points() % 2 + 2 * pair; }
   // The positions under a row of this many outputs.
   size_t reach(size_t count) const { return (count - 1) * stride + kernel; }
-  float amplification() const { return weights->amplification; }
+  float amplification() const { return store_output->amplification; }
   // How many times that is, for weights with these sums of products of their taps. It is 1 for
   // independent taps, and most for smooth kernels and for those with their weight at one end.
   double sensitivity(std::span<const double> tap_products) const;
@@ -33,7 +37,7 @@ struct TileAxis {
   size_t kernel, stride, dilation;
   size_t phases, taps, outputs;
   const PassKernel *load_input, *transform_input;
-  const PassKernel* weights;
+
   const PassKernel *transform_output, *store_output;
   double measured_sensitivity = 1;
 };
@@ -58,7 +62,7 @@ struct Tile {
   // The longest blocks in which `depth` products can be summed within the error bound; 0 if none.
   size_t sum_block(size_t depth) const;
 
-  TileAxis h, w;
+  const TileAxis &h, &w;
 };
 
 }  // namespace tw

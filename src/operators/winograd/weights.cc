@@ -1,73 +1,53 @@
 #include "src/operators/winograd/weights.h"
 
-#include <algorithm>
+#include <atomic>
 
 namespace tw {
 namespace {
 
-// G g G^T for one phase of one panel. A tap's weights are contiguous, and taken a chunk at a time.
-void transform_phase(const Tile& tile, const float* panel, size_t tap_floats, size_t phase_y,
-                     size_t phase_x, float* planes) {
-  constexpr size_t kChunk = 64;
-  constexpr size_t kColumn = kChunk * sizeof(float), kRow = kMaxPoints * kColumn;
-  alignas(kCacheLine) float half[kMaxPoints * kMaxPoints * kChunk];
-  const auto &h = tile.h, &w = tile.w;
-  const size_t rows = divide_up(h.kernel - phase_y, h.phases);
-  const size_t columns = divide_up(w.kernel - phase_x, w.phases);
-  const size_t tap = tap_floats * sizeof(float);
-  const size_t plane = tap * tile.phases();
-  const float* taps = panel + (phase_y * w.kernel + phase_x) * tap_floats;
-  planes += (phase_y * w.phases + phase_x) * tap_floats;
-  for (size_t i = 0; i < tap_floats; i += kChunk) {
-    const size_t count = std::min(kChunk, tap_floats - i);
-    h.weights->run({taps + i,
-                    {h.phases * w.kernel * tap, w.phases * tap},
-                    half,
-                    {kRow, kColumn},
-                    1,
-                    columns,
-                    count,
-                    (1U << rows) - 1});
-    w.weights->run({half,
-                    {kColumn, kRow},
-                    planes + i,
-                    {plane, w.points() * plane},
-                    1,
-                    h.points(),
-                    count,
-                    (1U << columns) - 1});
-  }
-}
+constinit std::atomic<size_t> bytes_in_cache = 0;
 
-PanelLayout transformed_layout(const FilterShape& filter, const PackedWeights& packed,
-                               const Tile& tile) {
-  return {packed.kernel, tile.planes() * tile.phases() * filter.inputs, filter.outputs};
-}
+// A claim on part of the cache, which counts even if it does not fit.
+class CacheEntry {
+ public:
+  CacheEntry(size_t bytes, size_t limit)
+      : bytes_(bytes), fits_(bytes_in_cache.fetch_add(bytes) + bytes <= limit) {}
+  CacheEntry(const CacheEntry&) = delete;
+  CacheEntry& operator=(const CacheEntry&) = delete;
+  ~CacheEntry() { bytes_in_cache -= bytes_; }
+
+  bool fits() const { return fits_; }
+
+  Storage storage;
+
+ private:
+  size_t bytes_;
+  bool fits_;
+};
 
 }  // namespace
 
-size_t WinogradWeights::bytes(const Tile& tile) const {
-  return transformed_layout(filter_, packed_, tile).bytes(filter_.groups);
-}
-
-bool WinogradWeights::fit(const Tile& tile, size_t most_bytes) const {
-  return transformed_layout(filter_, packed_, tile).fits(filter_.groups, most_bytes);
-}
-
-std::shared_ptr<const Panels> WinogradWeights::transformed(const Tile& tile) const {
-  return cache_.get(tile.name(), [&] {
-    auto result =
-        std::make_shared<const Panels>(transformed_layout(filter_, packed_, tile), filter_.groups);
-    for (size_t group = 0; group < filter_.groups; ++group) {
-      for (size_t column = 0; column < filter_.outputs; column += packed_.kernel.panel_columns) {
-        for (size_t phase = 0; phase < tile.phases(); ++phase) {
-          transform_phase(tile, packed_.panels.panel<float>(group, column),
-                          filter_.inputs * result->width(column), phase / tile.w.phases,
-                          phase % tile.w.phases, result->panel<float>(group, column));
-        }
-      }
+const std::array<std::vector<TileAxis>, 2>& WinogradWeights::axes() const {
+  return axes_.get([&] {
+    std::array both = {tile_axes(filter_.window, 0), tile_axes(filter_.window, 1)};
+    if (both[0].size() * both[1].size() <= 1 || !packed_.lanes_are_outputs() || !statistics().tame)
+      return both;
+    for (size_t dimension = 0; dimension < 2; ++dimension) {
+      for (TileAxis& axis : both[dimension])
+        axis.measured_sensitivity = axis.sensitivity(statistics().tap_products[dimension]);
     }
-    return result;
+    return both;
+  });
+}
+
+std::shared_ptr<const Storage> WinogradWeights::cached(
+    const Tile& tile, size_t bytes, size_t limit, const std::function<void(float*)>& fill) const {
+  return cache_.get(tile.name(), [&]() -> std::shared_ptr<const Storage> {
+    const auto entry = std::make_shared<CacheEntry>(bytes, limit);
+    if (!entry->fits()) return nullptr;
+    entry->storage = Storage(bytes, "the transformed weights");
+    fill(entry->storage.as<float>());
+    return {entry, &entry->storage};
   });
 }
 

@@ -1,7 +1,10 @@
-// Weights in Winograd's domain.
+// What a filter keeps for Winograd's algorithm, beside its packed weights.
 #pragma once
 
+#include <array>
+#include <functional>
 #include <memory>
+#include <vector>
 
 #include "src/operators/filter/packed_weights.h"
 #include "src/operators/winograd/statistics.h"
@@ -10,27 +13,31 @@
 
 namespace tw {
 
-// An operator's only mutable state. Plans share transformed weights, and the last one frees them.
 class WinogradWeights {
  public:
   WinogradWeights(const FilterShape& filter, const PackedWeights& packed)
       : filter_(filter), packed_(packed) {}
 
+  const FilterShape& filter() const { return filter_; }
   const PackedWeights& packed() const { return packed_; }
   const WeightStatistics& statistics() const {
     return statistics_.get([&] { return WeightStatistics(filter_, packed_); });
   }
+  // Every way to do the height, and the width, with its sensitivity to these weights.
+  const std::array<std::vector<TileAxis>, 2>& axes() const;
 
-  // Rows run over planes, then phases of the height, then those of the width, then input channels.
-  std::shared_ptr<const Panels> transformed(const Tile& tile) const;
-  size_t bytes(const Tile& tile) const;
-  bool fit(const Tile& tile, size_t most_bytes) const;
+  // The weights in a tile's domain, which `fill` writes unless another plan has them already. Null
+  // if the process's cache would then hold more than `limit`. The last plan that uses them frees
+  // them.
+  std::shared_ptr<const Storage> cached(const Tile& tile, size_t bytes, size_t limit,
+                                        const std::function<void(float*)>& fill) const;
 
  private:
   const FilterShape& filter_;
   const PackedWeights& packed_;
   Lazy<WeightStatistics> statistics_;
-  SharedCache<Panels> cache_;
+  Lazy<std::array<std::vector<TileAxis>, 2>> axes_;
+  SharedCache<Storage> cache_;
 };
 
 }  // namespace tw
