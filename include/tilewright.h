@@ -100,6 +100,15 @@ typedef struct tw_window {
   bool same_padding;
 } tw_window;
 
+/* The same over {depth, height, width}. */
+typedef struct tw_window3d {
+  size_t kernel[3];
+  size_t stride[3];
+  size_t dilation[3];
+  size_t padding[6]; /* front, top, left, back, bottom, right */
+  bool same_padding;
+} tw_window3d;
+
 /* Other frameworks' variations on a window, which may be combined. */
 typedef size_t tw_window_flags;
 enum {
@@ -134,6 +143,7 @@ typedef struct tw_arithmetic {
 #define TW_QUANTIZATION_INIT {1.0f, 0}
 #define TW_CLAMP_INIT {-INFINITY, INFINITY}
 #define TW_WINDOW_INIT {{1, 1}, {1, 1}, {1, 1}, {0, 0, 0, 0}, false}
+#define TW_WINDOW3D_INIT {{1, 1, 1}, {1, 1, 1}, {1, 1, 1}, {0, 0, 0, 0, 0, 0}, false}
 #define TW_ARITHMETIC_INIT {TW_F32, TW_F32, TW_QUANTIZATION_INIT, TW_QUANTIZATION_INIT, NULL, 0, 0}
 /* clang-format on */
 
@@ -497,6 +507,81 @@ typedef struct tw_pad_desc {
 TW_API tw_status tw_resize_create(const tw_resize_desc* desc, tw_operator** op);
 TW_API tw_status tw_pad_create(const tw_pad_desc* desc, tw_operator** op);
 
+/* ---- Volumes ----
+ * These take [N, D, H, W, C], and are otherwise as their forms for images. Weights have a depth
+ * before their height, so TW_OHWI is [O, D, H, W, I]. */
+
+typedef struct tw_conv3d_desc {
+  size_t size;
+  tw_window3d window;
+  size_t input_channels;
+  size_t output_channels;
+  size_t groups;
+  const void* weights;
+  tw_weight_order weight_order;
+  const void* bias;
+  tw_clamp clamp;
+  tw_arithmetic arithmetic;
+  tw_window_flags window_flags;
+} tw_conv3d_desc;
+
+typedef struct tw_conv_transpose3d_desc {
+  size_t size;
+  tw_window3d window;
+  size_t output_padding[3];
+  size_t input_channels;
+  size_t output_channels;
+  size_t groups;
+  const void* weights;
+  tw_weight_order weight_order;
+  tw_type weight_type;
+  const float* bias;
+  tw_clamp clamp;
+  tw_window_flags window_flags;
+} tw_conv_transpose3d_desc;
+
+/* For the maximum and for the average. There are no indices. In the limits on an average's window,
+ * its depth times its height counts as one side. */
+typedef struct tw_pool3d_desc {
+  size_t size;
+  tw_window3d window;
+  bool global;
+  bool ceil_mode;
+  bool count_padding; /* for the average */
+  tw_clamp clamp;
+  tw_quantization input_quantization, output_quantization;
+  tw_window_flags window_flags;
+} tw_pool3d_desc;
+
+typedef struct tw_resize3d_desc {
+  size_t size;
+  tw_interpolation interpolation; /* TW_BILINEAR is trilinear */
+  tw_coordinates coordinates;
+  tw_rounding rounding;
+  float scales[3];
+  size_t sizes[3];
+} tw_resize3d_desc;
+
+/* clang-format off */
+#define TW_CONV3D_DESC_INIT \
+  {sizeof(tw_conv3d_desc), TW_WINDOW3D_INIT, 0, 0, 1, NULL, TW_OHWI, NULL, TW_CLAMP_INIT, \
+   TW_ARITHMETIC_INIT, 0}
+#define TW_CONV_TRANSPOSE3D_DESC_INIT \
+  {sizeof(tw_conv_transpose3d_desc), TW_WINDOW3D_INIT, {0, 0, 0}, 0, 0, 1, NULL, TW_OHWI, TW_F32, \
+   NULL, TW_CLAMP_INIT, 0}
+#define TW_POOL3D_DESC_INIT \
+  {sizeof(tw_pool3d_desc), TW_WINDOW3D_INIT, false, false, false, TW_CLAMP_INIT, \
+   TW_QUANTIZATION_INIT, TW_QUANTIZATION_INIT, 0}
+#define TW_RESIZE3D_DESC_INIT \
+  {sizeof(tw_resize3d_desc), TW_NEAREST, TW_HALF_PIXEL, TW_ROUND_PREFER_FLOOR, {1, 1, 1}, {0, 0, 0}}
+/* clang-format on */
+
+TW_API tw_status tw_conv3d_create(const tw_conv3d_desc* desc, tw_operator** op);
+TW_API tw_status tw_conv_transpose3d_create(const tw_conv_transpose3d_desc* desc, tw_operator** op);
+TW_API tw_status tw_max_pool3d_create(const tw_pool3d_desc* desc, tw_operator** op);
+TW_API tw_status tw_average_pool3d_create(const tw_pool3d_desc* desc, tw_operator** op);
+TW_API tw_status tw_resize3d_create(const tw_resize3d_desc* desc, tw_operator** op);
+
 /* ---- Operators that only move elements ----
  * They take any type, keep it, and never look at the bits. */
 
@@ -684,9 +769,11 @@ typedef struct tw_plan_desc {
    * most 2e-6 * the norm of an output's inputs * the norm of its weights. One that cannot serve the
    * operator within its error bound is TW_UNSUPPORTED. */
   const char* algorithm;
-  /* Whether weights stay in cache between runs. In a network they do not. */
+  /* Whether weights stay in cache between runs. In a network they do not. It lets the plan keep
+   * larger transformed weights. */
   bool warm_weights;
-  /* A cap on tw_plan_info's weight_bytes. */
+  /* A cap on tw_plan_info's weight_bytes. Winograd on floats needs none, and is then a little
+   * slower. */
   size_t max_weight_bytes;
   /* For a matrix multiply that was created without its right side, or a function of two inputs. */
   tw_layout right;
@@ -701,7 +788,8 @@ typedef struct tw_plan_info {
   const char* algorithm; /* this and `kernel` are valid as long as the plan */
   const char* kernel;    /* the microkernel that does most of the work */
   /* Transformed weights, held beside the operator's own. Plans with the same algorithm share them,
-   * and the last of those frees them. */
+   * and the last of those frees them. Those for Winograd on floats are a cache, of at most 32 MiB
+   * in the whole process, or 256 MiB with warm_weights. No result depends on what it holds. */
   size_t weight_bytes;
   double multiply_adds; /* in the matrix products of the chosen algorithm */
 } tw_plan_info;

@@ -38,7 +38,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       "Resize.RandomBilinear", "Pad.Random", "Wild.Resize", "Wild.Pad", "Paired.RandomShapes",
       "Paired.RowsOfEveryKind", "Wild.TransposedConvolution", "ConvTranspose.Random",
       "Wild.Norms", "Softmax.RandomShapes", "LayerNorm.RandomShapes", "GroupNorm.RandomShapes",
-      "NormGraph.RandomLayouts"};
+      "NormGraph.RandomLayouts", "Volumes.RandomConvolution", "Volumes.RandomTransposedConvolution",
+      "Volumes.RandomPooling", "Volumes.RandomResizing", "Volumes.QuantizedConvolution",
+      "Volumes.OutliersStayInTheirOwnWindows", "Wild.Volumes"};
   // clang-format on
   if (size == 0) return 0;
   GTEST_FLAG_SET(filter, kTests[data[0] % std::size(kTests)]);

@@ -10,7 +10,7 @@ from itertools import product
 from pathlib import Path
 from random import Random
 
-from . import ROOT, machine, networks
+from . import ROOT, footprint, machine, networks
 from .contest import LOG, LibraryError, Worker, compete
 from .families import FAMILIES
 from .models import BY_NAME, cache
@@ -51,7 +51,7 @@ def parse_arguments() -> Namespace:
         choices=BY_NAME,
         default=[*BY_NAME],
         metavar="NAME",
-        help="of the families models and held-out, run only these",
+        help="of the families of exported models, run only these",
     )
     lists = {"--peers": [*PEERS], "--set": ["listed", "seeded"]}
     for flag, choices in lists.items():
@@ -71,6 +71,7 @@ def parse_arguments() -> Namespace:
         "--forced", nargs="+", default=[], metavar="NAME", help="also time these algorithms of ours"
     )
     add("--rounds", type=positive, default=4, help="turns of each library per case (default: 4)")
+    add("--no-footprint", action="store_true", help="skip the models' memory and start-up")
     add("--json", type=Path, metavar="FILE", help="save the results")
     add("--load", nargs="+", type=Path, metavar="FILE", help="read saved results; time nothing")
     add("--update-docs", action="store_true", help="regenerate docs/performance.md and .svg")
@@ -181,6 +182,11 @@ def measure(arguments: Namespace, settings: list[Setting], report: Report) -> bo
                 openvino_default_seconds=outcome.seconds.get(OPENVINO_DEFAULT),
                 partitions=plan.partitions,
                 host_difference=outcome.host_difference,
+                footprints=footprint.measure(
+                    BY_NAME[op.name], setting.threads, workers[0].environment
+                )
+                if isinstance(op, Exported) and not arguments.no_footprint
+                else {},
             )
             report.results.append(result)
         for group, results in report.groups().items():

@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
+from .footprint import Footprint
 from .peers import PEERS
 
 
@@ -37,6 +38,7 @@ class Result:
     openvino_default_seconds: float | None = None
     partitions: int | None = None
     host_difference: float | None = None
+    footprints: dict[str, Footprint] = field(default_factory=dict)
 
     @property
     def group(self) -> Group:

@@ -62,8 +62,20 @@ def model_ratios(result: Result) -> dict[str, float | None]:
     return {f"vs {name}": seconds and seconds / result.seconds for name, seconds in others.items()}
 
 
+def footprint_ratios(result: Result) -> dict[str, float | None]:
+    """Unlike the ratios of speed, these are better the lower they are."""
+    ours, host = (result.footprints.get(side, {}) for side in ("ours", "host"))
+    pairs = {
+        "memory / host's": (ours.get("peak_bytes"), host.get("peak_bytes")),
+        "start / host's": (ours.get("start_seconds"), host.get("start_seconds")),
+        "new sizes / host's": (ours.get("new_seconds"), host.get("new_seconds")),
+        "new sizes / repeated": (ours.get("new_seconds"), ours.get("repeated_seconds")),
+    }
+    return {name: a / b if a and b else None for name, (a, b) in pairs.items()}
+
+
 def model_table(results: list[Result]) -> str:
-    ratios = [model_ratios(result) for result in results]
+    ratios = [model_ratios(result) | footprint_ratios(result) for result in results]
     rows = [
         [
             r.case,

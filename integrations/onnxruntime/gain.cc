@@ -91,6 +91,8 @@ double convolution_saving(const Node& node) {
   if (transposed && kernel > strides.back())
     return kLargeShare * time + kScatteredSum * elements(output);
   const bool suits_winograd = kernel >= 3 && strides.back() == 1 && inner >= kFewChannels;
+  // The host has no blocked layout for volumes, and runs them at a third of its usual rate.
+  if (weights.rank == 5) return time;
   return (suits_winograd ? kLargeShare : kUsualShare) * time;
 }
 

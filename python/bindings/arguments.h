@@ -41,17 +41,32 @@ void read_sizes(const Variant& given, std::span<size_t> sizes, const char* name)
   }
 }
 
-inline tw_window to_window(const Sizes& kernel, const Sizes& stride, const Padding& padding,
-                           const Sizes& dilation) {
-  tw_window window = TW_WINDOW_INIT;
+// The index of `word` among an enumeration's names.
+inline int32_t to_choice(const std::string& word, const std::vector<std::string>& names,
+                         const char* name) {
+  const auto found = std::ranges::find(names, word);
+  if (found == names.end()) value_error("{} is {!r}: it must be one of {}", name, word, names);
+  return static_cast<int32_t>(found - names.begin());
+}
+
+// A tw_window or a tw_window3d.
+template <class Window = tw_window>
+Window to_window(const Sizes& kernel, const Sizes& stride, const Padding& padding,
+                 const Sizes& dilation) {
+  Window window = {};
+  const size_t axes = std::size(window.kernel);
   read_sizes(kernel, window.kernel, "kernel");
   read_sizes(stride, window.stride, "stride");
   read_sizes(dilation, window.dilation, "dilation");
+  const auto* list = std::get_if<1>(&padding);
   if (const auto* word = std::get_if<std::string>(&padding)) {
-    if (*word != "same")
-      value_error("padding is {!r}: it must be an int, (top, left, bottom, right) or 'same'",
-                  *word);
-    window.same_padding = true;
+    window.same_padding = to_choice(*word, {"valid", "same"}, "padding") == 1;
+  } else if (list != nullptr && list->size() != 2 * axes) {
+    if (list->size() != axes)
+      value_error("padding has {} values: it must be an int, or {} of them for both ends, or {}",
+                  list->size(), axes, 2 * axes);
+    for (size_t* end : {window.padding, window.padding + axes})
+      read_sizes(padding, {end, axes}, "padding");
   } else {
     read_sizes(padding, window.padding, "padding");
   }
@@ -61,14 +76,6 @@ inline tw_window to_window(const Sizes& kernel, const Sizes& stride, const Paddi
 inline tw_clamp to_clamp(const Bounds& bounds) {
   if (!bounds) return TW_CLAMP_INIT;
   return {bounds->first.value_or(-INFINITY), bounds->second.value_or(INFINITY)};
-}
-
-// The index of `word` among an enumeration's names.
-inline int32_t to_choice(const std::string& word, const std::vector<std::string>& names,
-                         const char* name) {
-  const auto found = std::ranges::find(names, word);
-  if (found == names.end()) value_error("{} is {!r}: it must be one of {}", name, word, names);
-  return static_cast<int32_t>(found - names.begin());
 }
 
 // The name of anything that NumPy takes for a dtype.

@@ -74,40 +74,94 @@ void construct(Class* self, Desc desc, const Array& weights, nb::handle bias_obj
   new (self) Class(desc);
 }
 
-void bind_conv_transpose(nb::module_& module) {
-  using ConvTranspose2d = Typed<tw_conv_transpose2d_create>;
-  nb::class_<ConvTranspose2d, Operator>(
-      module, "ConvTranspose2d",
-      "Transposed convolution of NHWC images. PyTorch's weights have weight_order='iohw'.")
+// A convolution's weights, whose channels of one kind are either the last axis or the second.
+struct FilterWeights : Array {
+  FilterWeights(nb::handle object, const std::string& order, const std::vector<std::string>& orders)
+      : channels_last(to_choice(order, orders, "weight_order") == 0) {
+    static_cast<Array&>(*this) =
+        read_weights(object, order.size(), ("in the order '" + order + "'").c_str());
+  }
+
+  std::vector<int64_t> kernel() const {
+    const int64_t* first = array.shape_ptr() + (channels_last ? 1 : 2);
+    return {first, first + layout.rank - 2};
+  }
+  // Those that the weights have for one group only.
+  size_t inner_channels(size_t groups) const {
+    return layout.dims[channels_last ? layout.rank - 1 : 1] * std::min(groups, layout.dims[0]);
+  }
+
+  bool channels_last;
+};
+
+// The first of the orders is the default.
+template <auto Constructor, class Desc>
+void bind_conv(nb::module_& module, const char* name, const char* doc, const Desc& defaults,
+               const char* weights_name, const std::vector<std::string>& orders) {
+  using Conv = Typed<Constructor>;
+  nb::class_<Conv, Operator>(module, name, doc)
       .def(
           "__init__",
-          [](ConvTranspose2d* self, nb::handle weights_object, nb::handle bias_object,
-             const Sizes& stride, const Padding& padding, const Sizes& output_padding,
-             const Sizes& dilation, int64_t groups, const Bounds& clamp,
-             const std::string& algorithm, const std::string& weight_order) {
-            const bool ohwi = to_choice(weight_order, {"ohwi", "iohw"}, "weight_order") == 0;
-            const Array weights =
-                read_weights(weights_object, 4, ohwi ? "[O, KH, KW, I]" : "[I, O, KH, KW]");
-            const int64_t* dims = weights.array.shape_ptr();
-            tw_conv_transpose2d_desc desc = TW_CONV_TRANSPOSE2D_DESC_INIT;
-            desc.window = to_window(std::vector{dims[ohwi ? 1 : 2], dims[ohwi ? 2 : 3]}, stride,
-                                    padding, dilation);
+          [=](Conv* self, nb::handle weights_object, nb::handle bias_object, const Sizes& stride,
+              const Padding& padding, const Sizes& dilation, int64_t groups, const Bounds& clamp,
+              const std::string& algorithm, const std::string& weight_order, bool warm_weights,
+              std::optional<int64_t> max_weight_bytes, const Quantization& input,
+              nb::handle weight_scales, int32_t weight_zero_point, const Quantization& output) {
+            const FilterWeights weights(weights_object, weight_order, orders);
+            Desc desc = defaults;
+            desc.weight_order = weights.channels_last ? TW_OHWI : TW_OIHW;
+            desc.window =
+                to_window<decltype(desc.window)>(weights.kernel(), stride, padding, dilation);
+            desc.groups = to_size(groups, "groups");
+            desc.input_channels = weights.inner_channels(desc.groups);
+
+            const size_t cap =
+                max_weight_bytes ? to_size(*max_weight_bytes, "max_weight_bytes") : SIZE_MAX;
+            construct(self, desc, weights, bias_object, clamp,
+                      {input, weight_scales, weight_zero_point, output});
+            self->algorithm = algorithm;
+            self->options.warm_weights = warm_weights;
+            self->options.max_weight_bytes = cap;
+          },
+          nb::arg(weights_name), "bias"_a = nb::none(), nb::kw_only(), "stride"_a = 1,
+          "padding"_a = 0, "dilation"_a = 1, "groups"_a = 1, "clamp"_a = nb::none(),
+          "algorithm"_a = "auto", "weight_order"_a = orders[0], "warm_weights"_a = false,
+          "max_weight_bytes"_a = nb::none(), "input_quant"_a = nb::none(),
+          "weight_scales"_a = nb::none(), "weight_zero_point"_a = 0, "output_quant"_a = nb::none());
+}
+
+template <auto Constructor, class Desc>
+void bind_conv_transpose(nb::module_& module, const char* name, const char* doc,
+                         const Desc& defaults, const char* weights_name,
+                         const std::vector<std::string>& orders) {
+  using ConvTranspose = Typed<Constructor>;
+  nb::class_<ConvTranspose, Operator>(module, name, doc)
+      .def(
+          "__init__",
+          [=](ConvTranspose* self, nb::handle weights_object, nb::handle bias_object,
+              const Sizes& stride, const Padding& padding, const Sizes& output_padding,
+              const Sizes& dilation, int64_t groups, const Bounds& clamp,
+              const std::string& algorithm, const std::string& weight_order) {
+            const FilterWeights weights(weights_object, weight_order, orders);
+            Desc desc = defaults;
+            desc.window =
+                to_window<decltype(desc.window)>(weights.kernel(), stride, padding, dilation);
             read_sizes(output_padding, desc.output_padding, "output_padding");
             desc.groups = to_size(groups, "groups");
-            const size_t all_groups = dims[ohwi ? 3 : 1] * std::min<size_t>(desc.groups, dims[0]);
-            desc.input_channels = ohwi ? all_groups : dims[0];
-            desc.output_channels = ohwi ? dims[0] : all_groups;
+            desc.input_channels = weights.inner_channels(desc.groups);
+            desc.output_channels = weights.layout.dims[0];
+            if (!weights.channels_last) std::swap(desc.input_channels, desc.output_channels);
             const Array bias = read_bias(bias_object, desc.output_channels);
             desc.weights = weights.array.data(), desc.weight_type = weights.layout.type;
-            desc.weight_order = ohwi ? TW_OHWI : TW_IOHW;
+            desc.weight_order = weights.channels_last ? TW_OHWI : TW_IOHW;
             desc.bias = static_cast<const float*>(data_of(bias));
             desc.clamp = to_clamp(clamp);
-            new (self) ConvTranspose2d(desc);
+            new (self) ConvTranspose(desc);
             self->algorithm = algorithm;
           },
-          "weights_ohwi"_a, "bias"_a = nb::none(), nb::kw_only(), "stride"_a = 1, "padding"_a = 0,
-          "output_padding"_a = 0, "dilation"_a = 1, "groups"_a = 1, "clamp"_a = nb::none(),
-          "algorithm"_a = "auto", "weight_order"_a = "ohwi");
+          nb::arg(weights_name), "bias"_a = nb::none(), nb::kw_only(), "stride"_a = 1,
+          "padding"_a = 0, "output_padding"_a = 0, "dilation"_a = 1, "groups"_a = 1,
+          "clamp"_a = nb::none(), "algorithm"_a = "auto", "weight_order"_a = orders[0]);
 }
 
 void bind_matmul(nb::module_& module) {
@@ -135,43 +189,20 @@ void bind_matmul(nb::module_& module) {
 }  // namespace
 
 void bind_filters(nb::module_& module) {
-  using Conv2d = Typed<tw_conv2d_create>;
-  nb::class_<Conv2d, Operator>(module, "Conv2d",
-                               "Convolution of NHWC images: clamp(conv + bias + residual).")
-      .def(
-          "__init__",
-          [](Conv2d* self, nb::handle weights_object, nb::handle bias_object, const Sizes& stride,
-             const Padding& padding, const Sizes& dilation, int64_t groups, const Bounds& clamp,
-             const std::string& algorithm, const std::string& weight_order, bool warm_weights,
-             std::optional<int64_t> max_weight_bytes, const Quantization& input,
-             nb::handle weight_scales, int32_t weight_zero_point, const Quantization& output) {
-            tw_conv2d_desc desc = TW_CONV2D_DESC_INIT;
-            desc.weight_order = to_choice(weight_order, {"ohwi", "oihw"}, "weight_order");
-            const bool ohwi = desc.weight_order == TW_OHWI;
-            const Array weights =
-                read_weights(weights_object, 4, ohwi ? "[O, KH, KW, I]" : "[O, I, KH, KW]");
-            const int64_t* dims = weights.array.shape_ptr();
-
-            desc.window = to_window(std::vector{dims[ohwi ? 1 : 2], dims[ohwi ? 2 : 3]}, stride,
-                                    padding, dilation);
-            desc.groups = to_size(groups, "groups");
-            desc.input_channels = dims[ohwi ? 3 : 1] * std::min<size_t>(desc.groups, dims[0]);
-
-            const size_t cap =
-                max_weight_bytes ? to_size(*max_weight_bytes, "max_weight_bytes") : SIZE_MAX;
-            construct(self, desc, weights, bias_object, clamp,
-                      {input, weight_scales, weight_zero_point, output});
-            self->algorithm = algorithm;
-            self->options.warm_weights = warm_weights;
-            self->options.max_weight_bytes = cap;
-          },
-          "weights_ohwi"_a, "bias"_a = nb::none(), nb::kw_only(), "stride"_a = 1, "padding"_a = 0,
-          "dilation"_a = 1, "groups"_a = 1, "clamp"_a = nb::none(), "algorithm"_a = "auto",
-          "weight_order"_a = "ohwi", "warm_weights"_a = false, "max_weight_bytes"_a = nb::none(),
-          "input_quant"_a = nb::none(), "weight_scales"_a = nb::none(), "weight_zero_point"_a = 0,
-          "output_quant"_a = nb::none());
-
-  bind_conv_transpose(module);
+  bind_conv<tw_conv2d_create>(module, "Conv2d",
+                              "Convolution of NHWC images: clamp(conv + bias + residual).",
+                              tw_conv2d_desc TW_CONV2D_DESC_INIT, "weights_ohwi", {"ohwi", "oihw"});
+  bind_conv<tw_conv3d_create>(
+      module, "Conv3d", "Convolution of NDHWC volumes: clamp(conv + bias + residual).",
+      tw_conv3d_desc TW_CONV3D_DESC_INIT, "weights_odhwi", {"odhwi", "oidhw"});
+  bind_conv_transpose<tw_conv_transpose2d_create>(
+      module, "ConvTranspose2d",
+      "Transposed convolution of NHWC images. PyTorch's weights have weight_order='iohw'.",
+      tw_conv_transpose2d_desc TW_CONV_TRANSPOSE2D_DESC_INIT, "weights_ohwi", {"ohwi", "iohw"});
+  bind_conv_transpose<tw_conv_transpose3d_create>(
+      module, "ConvTranspose3d",
+      "Transposed convolution of NDHWC volumes. PyTorch's weights have weight_order='iodhw'.",
+      tw_conv_transpose3d_desc TW_CONV_TRANSPOSE3D_DESC_INIT, "weights_odhwi", {"odhwi", "iodhw"});
 
   using FullyConnected = Typed<tw_fully_connected_create>;
   nb::class_<FullyConnected, Operator>(module, "FullyConnected",

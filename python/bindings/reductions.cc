@@ -14,26 +14,48 @@ void read_quantization(const Quantization& input, const Quantization& output, au
       output ? tw_quantization{output->first, output->second} : desc.input_quantization;
 }
 
-tw_pooling to_pooling(const std::optional<Sizes>& kernel, const std::optional<Sizes>& stride,
-                      const Padding& padding, const Sizes& dilation, bool ceil_mode,
-                      const Bounds& clamp, const Quantization& input, const Quantization& output) {
-  tw_pooling pooling = TW_POOLING_INIT;
+// Fills in a tw_pooling or a tw_pool3d_desc.
+void read_pooling(const std::optional<Sizes>& kernel, const std::optional<Sizes>& stride,
+                  const Padding& padding, const Sizes& dilation, bool ceil_mode,
+                  const Bounds& clamp, const Quantization& input, const Quantization& output,
+                  auto& pooling) {
   pooling.global = !kernel;
   if (kernel) {
-    pooling.window = to_window(*kernel, stride.value_or(*kernel), padding, dilation);
+    pooling.window =
+        to_window<decltype(pooling.window)>(*kernel, stride.value_or(*kernel), padding, dilation);
   } else if (stride || padding != Padding(0) || dilation != Sizes(1)) {
     value_error("kernel is None, for global pooling, which takes no stride, padding or dilation");
   }
   pooling.ceil_mode = ceil_mode;
   pooling.clamp = to_clamp(clamp);
   read_quantization(input, output, pooling);
-  return pooling;
 }
 
 tw_type to_index_type(nb::handle dtype) {
   constexpr tw_type kTypes[] = {TW_S32, TW_S64, TW_F32, TW_F16};
   return kTypes[to_choice(dtype_name(dtype), {"int32", "int64", "float32", "float16"},
                           "index_dtype")];
+}
+
+// The maximum takes no count_padding.
+template <auto Constructor, class... Counts>
+void bind_pool3d(nb::module_& module, const char* name, const char* doc,
+                 const auto&... count_padding) {
+  using Pool3d = Typed<Constructor>;
+  nb::class_<Pool3d, Operator>(module, name, doc)
+      .def(
+          "__init__",
+          [](Pool3d* self, const std::optional<Sizes>& kernel, const std::optional<Sizes>& stride,
+             const Padding& padding, const Sizes& dilation, bool ceil_mode, const Bounds& clamp,
+             const Quantization& input, const Quantization& output, Counts... counts) {
+            tw_pool3d_desc desc = TW_POOL3D_DESC_INIT;
+            read_pooling(kernel, stride, padding, dilation, ceil_mode, clamp, input, output, desc);
+            desc.count_padding = (counts || ...);
+            new (self) Pool3d(desc);
+          },
+          "kernel"_a.none(), nb::kw_only(), "stride"_a = nb::none(), "padding"_a = 0,
+          "dilation"_a = 1, "ceil_mode"_a = false, "clamp"_a = nb::none(),
+          "input_quant"_a = nb::none(), "output_quant"_a = nb::none(), count_padding...);
 }
 
 }  // namespace
@@ -52,8 +74,8 @@ void bind_reductions(nb::module_& module) {
              bool ceil_mode, const std::optional<std::string>& indices, nb::handle index_dtype,
              const Bounds& clamp, const Quantization& input, const Quantization& output) {
             tw_max_pool2d_desc desc = TW_MAX_POOL2D_DESC_INIT;
-            desc.pooling =
-                to_pooling(kernel, stride, padding, dilation, ceil_mode, clamp, input, output);
+            read_pooling(kernel, stride, padding, dilation, ceil_mode, clamp, input, output,
+                         desc.pooling);
             if (indices)
               desc.indices =
                   TW_WINDOW_INDICES + to_choice(*indices, {"window", "plane"}, "indices");
@@ -77,14 +99,19 @@ void bind_reductions(nb::module_& module) {
              bool ceil_mode, bool count_padding, const Bounds& clamp, const Quantization& input,
              const Quantization& output) {
             tw_average_pool2d_desc desc = TW_AVERAGE_POOL2D_DESC_INIT;
-            desc.pooling =
-                to_pooling(kernel, stride, padding, dilation, ceil_mode, clamp, input, output);
+            read_pooling(kernel, stride, padding, dilation, ceil_mode, clamp, input, output,
+                         desc.pooling);
             desc.count_padding = count_padding;
             new (self) AvgPool2d(desc);
           },
           "kernel"_a.none(), nb::kw_only(), "stride"_a = nb::none(), "padding"_a = 0,
           "dilation"_a = 1, "ceil_mode"_a = false, "count_padding"_a = false,
           "clamp"_a = nb::none(), "input_quant"_a = nb::none(), "output_quant"_a = nb::none());
+
+  bind_pool3d<tw_max_pool3d_create>(module, "MaxPool3d",
+                                    "As MaxPool2d, for NDHWC volumes and without indices.");
+  bind_pool3d<tw_average_pool3d_create, bool>(
+      module, "AvgPool3d", "As AvgPool2d, for NDHWC volumes.", "count_padding"_a = false);
 
   using Reduce = Typed<tw_reduce_create>;
   using Axes = std::optional<std::variant<int32_t, std::vector<int32_t>>>;

@@ -9,37 +9,38 @@ namespace {
 
 using namespace nb::literals;
 
-using Scales = std::variant<float, std::array<float, 2>>;
+using Scales = std::variant<float, std::vector<float>>;
 using Pairs = std::vector<std::pair<int64_t, int64_t>>;
 
 void read_lengths(const std::optional<Scales>& scales, const std::optional<Sizes>& sizes,
-                  tw_resize_desc& desc) {
+                  auto& desc) {
   if (scales.has_value() == sizes.has_value()) value_error("give either scales or sizes");
   if (sizes) {
     read_sizes(*sizes, desc.sizes, "sizes");
     if (std::ranges::count(desc.sizes, 0) != 0)
       value_error("sizes has a 0: each must be at least 1");
   }
-  for (size_t i = 0; scales && i < 2; ++i)
+  const size_t axes = std::size(desc.scales);
+  if (scales && scales->index() == 1 && std::get<1>(*scales).size() != axes)
+    value_error("scales has {} values: it must be a number, or {} of them",
+                std::get<1>(*scales).size(), axes);
+  for (size_t i = 0; scales && i < axes; ++i)
     desc.scales[i] = scales->index() == 0 ? std::get<0>(*scales) : std::get<1>(*scales)[i];
 }
 
-}  // namespace
-
-void bind_resizing(nb::module_& module) {
-  using Resize = Typed<tw_resize_create>;
-  nb::class_<Resize, Operator>(
-      module, "Resize",
-      "Resizes NHWC images as ONNX does, by scales or to sizes. Each is one "
-      "number or (height, width). Interpolation is 'nearest' or 'bilinear'.")
+template <auto Constructor, class Desc>
+void bind_resize(nb::module_& module, const char* name, const char* doc, const Desc& defaults,
+                 const char* linear) {
+  using Resize = Typed<Constructor>;
+  nb::class_<Resize, Operator>(module, name, doc)
       .def(
           "__init__",
-          [](Resize* self, const std::optional<Scales>& scales, const std::optional<Sizes>& sizes,
-             const std::string& interpolation, const std::string& coordinates,
-             const std::string& rounding) {
-            tw_resize_desc desc = TW_RESIZE_DESC_INIT;
+          [=](Resize* self, const std::optional<Scales>& scales, const std::optional<Sizes>& sizes,
+              const std::string& interpolation, const std::string& coordinates,
+              const std::string& rounding) {
+            Desc desc = defaults;
             read_lengths(scales, sizes, desc);
-            desc.interpolation = to_choice(interpolation, {"nearest", "bilinear"}, "interpolation");
+            desc.interpolation = to_choice(interpolation, {"nearest", linear}, "interpolation");
             desc.coordinates = to_choice(coordinates,
                                          {"half_pixel", "half_pixel_symmetric",
                                           "pytorch_half_pixel", "align_corners", "asymmetric"},
@@ -51,6 +52,19 @@ void bind_resizing(nb::module_& module) {
           },
           "scales"_a = nb::none(), "sizes"_a = nb::none(), "interpolation"_a = "nearest",
           "coordinates"_a = "half_pixel", "rounding"_a = "round_prefer_floor");
+}
+
+}  // namespace
+
+void bind_resizing(nb::module_& module) {
+  bind_resize<tw_resize_create>(
+      module, "Resize",
+      "Resizes NHWC images as ONNX does, by scales or to sizes. Each is one "
+      "number or (height, width). Interpolation is 'nearest' or 'bilinear'.",
+      tw_resize_desc TW_RESIZE_DESC_INIT, "bilinear");
+  bind_resize<tw_resize3d_create>(
+      module, "Resize3d", "The same for NDHWC volumes. Interpolation is 'nearest' or 'trilinear'.",
+      tw_resize3d_desc TW_RESIZE3D_DESC_INIT, "trilinear");
 
   using Pad = Typed<tw_pad_create>;
   nb::class_<Pad, Operator>(

@@ -72,6 +72,28 @@ tw_status tw_group_norm_create(const tw_group_norm_desc* desc, tw_operator** op)
   return create_from(desc, op);
 }
 
+tw_status tw_conv3d_create(const tw_conv3d_desc* desc, tw_operator** op) {
+  return create_from(desc, op);
+}
+
+tw_status tw_conv_transpose3d_create(const tw_conv_transpose3d_desc* desc, tw_operator** op) {
+  return create_from(desc, op);
+}
+
+tw_status tw_max_pool3d_create(const tw_pool3d_desc* desc, tw_operator** op) {
+  return create_operator(
+      op, [&] { return tw::create_pool3d(tw::read_struct(desc, "desc"), tw::Reduction::max); });
+}
+
+tw_status tw_average_pool3d_create(const tw_pool3d_desc* desc, tw_operator** op) {
+  return create_operator(
+      op, [&] { return tw::create_pool3d(tw::read_struct(desc, "desc"), tw::Reduction::sum); });
+}
+
+tw_status tw_resize3d_create(const tw_resize3d_desc* desc, tw_operator** op) {
+  return create_from(desc, op);
+}
+
 tw_status tw_transpose_create(const tw_transpose_desc* desc, tw_operator** op) {
   return create_from(desc, op);
 }

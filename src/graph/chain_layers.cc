@@ -24,9 +24,10 @@ namespace {
 struct Candidate {
   size_t links = 0;  // 0 until it has been planned
   bool computes_boxes = true, reads_windows = false;
-  bool overlaps = false;  // whether its windows do
-  bool coarse = false;    // whether it computes Winograd's tiles, which are costly to repeat
-  double band_slots = 0;  // to read its weights once more
+  bool spans_images = false;  // as the slices of a volume may, where a buffer holds only one
+  bool overlaps = false;      // whether its windows do
+  bool coarse = false;        // whether it computes Winograd's tiles, which are costly to repeat
+  double band_slots = 0;      // to read its weights once more
 };
 
 class LayerChainer {
@@ -93,7 +94,7 @@ class LayerChainer {
     const Candidate first = candidate(*source), second = candidate(index);
     const double band_slots = first.band_slots + second.band_slots;
     if (!first.computes_boxes || !second.computes_boxes || !second.reads_windows ||
-        first.links + second.links > kMaxLinks ||
+        first.spans_images || first.links + second.links > kMaxLinks ||
         (second.overlaps && (first.coarse || second.coarse)) ||
         band_slots > rereading_slots(machine().l2_bytes / 2.0))
       return;
@@ -124,6 +125,7 @@ class LayerChainer {
         plan.computes_boxes && !plan.prepares && !plan.finishes && plan.shared_bytes == 0;
     to.overlaps |=
         plan.down.extent() > plan.down.stride || plan.across.extent() > plan.across.stride;
+    to.spans_images |= plan.grain.images > 1;
     to.coarse |= plan.facts.algorithm.starts_with("winograd");
     to.band_slots += plan.cost.block_slots;
   }

@@ -13,29 +13,26 @@ ImageStrides strides_of(const tw_layout& layout) {
   return strides;
 }
 
-Axis one_to_one(size_t length) { return {.input = length, .output = length}; }
-
-bool is_one_to_one(const Axis& axis) {
-  return axis.kernel == 1 && axis.stride == 1 && axis.input == axis.output;
-}
-
 }  // namespace
 
 Geometry::Geometry(const Tensors& tensors, const Axis& down, const Axis& across)
+    : Geometry(tensors, down, across, Axis::one_to_one(Extents::of(tensors.output()).images)) {}
+
+Geometry::Geometry(const Tensors& tensors, const Axis& down, const Axis& across, const Axis& deep)
     : batch(Extents::of(tensors.output()).images),
       h(down),
       w(across),
-      z(one_to_one(batch)),
+      z(deep),
       input(strides_of(tensors.input())),
       output(strides_of(tensors.output())),
       residual(tensors.has(kResidual) ? strides_of(tensors.inputs[kResidual]) : output),
-      pointwise(is_one_to_one(h) && is_one_to_one(w)),
+      pointwise(z.is_one_to_one() && h.is_one_to_one() && w.is_one_to_one()),
       interior_rows(h.interior()),
       interior_columns(pointwise ? Range{0, SIZE_MAX} : w.interior()) {}
 
 Geometry::Geometry(const Tensors& tensors)
-    : Geometry(tensors, one_to_one(Extents::of(tensors.output()).rows),
-               one_to_one(Extents::of(tensors.output()).columns)) {}
+    : Geometry(tensors, Axis::one_to_one(Extents::of(tensors.output()).rows),
+               Axis::one_to_one(Extents::of(tensors.output()).columns)) {}
 
 PixelWalk::PixelWalk(const Geometry& geometry, const Region& region)
     : first_image_(region.images.begin),

@@ -11,12 +11,21 @@ namespace tw {
 
 struct Geometry {
   Geometry(const Tensors& tensors, const Axis& down, const Axis& across);
+  // For the slices of one volume.
+  Geometry(const Tensors& tensors, const Axis& down, const Axis& across, const Axis& deep);
   // For windows of one pixel.
   explicit Geometry(const Tensors& tensors);
 
   size_t pixels() const { return batch * h.output * w.output; }
   size_t taps() const { return z.kernel * h.kernel * w.kernel; }
-  // Whether a window has no tap in the padding.
+  // The first tap of a pixel's window, which may lie in the padding.
+  template <class T>
+  T* corner(T* first, Pixel pixel) const {
+    return input.at(first, z.start(pixel.n), h.start(pixel.y), w.start(pixel.x));
+  }
+  // Whether each window lies in one image, which is not padding.
+  bool has_flat_windows() const { return z.kernel == 1 && z.padding + z.end_padding == 0; }
+  // Whether a window has no tap in the padding of its images.
   bool is_interior(Pixel pixel) const {
     return interior_rows.contains(pixel.y) && interior_columns.contains(pixel.x);
   }

@@ -15,6 +15,18 @@ void check_each(std::span<const size_t> values, const char* name, size_t least) 
   }
 }
 
+void check_window(const auto& window, tw_window_flags flags) {
+  if ((flags &
+       ~tw_window_flags{TW_LARGER_HALF_FIRST | TW_ROUND_TOWARDS_ZERO | TW_COUNT_OVERHANG}) != 0)
+    invalid("window_flags is %#zx, which has unknown bits", flags);
+  check_each(window.kernel, "kernel", 1);
+  check_each(window.stride, "stride", 1);
+  check_each(window.dilation, "dilation", 1);
+  check_each(window.padding, "padding", 0);
+  if (window.same_padding && std::ranges::max(window.padding) != 0)
+    invalid("padding is not zero, though same_padding is set");
+}
+
 }  // namespace
 
 Range Axis::interior() const {
@@ -31,27 +43,43 @@ double Axis::live_share(size_t together) const {
   return live / kernel / output;
 }
 
-void check_window(const Window& window) {
-  if ((window.flags &
-       ~tw_window_flags{TW_LARGER_HALF_FIRST | TW_ROUND_TOWARDS_ZERO | TW_COUNT_OVERHANG}) != 0)
-    invalid("window_flags is %#zx, which has unknown bits", window.flags);
-  check_each(window.kernel, "kernel", 1);
-  check_each(window.stride, "stride", 1);
-  check_each(window.dilation, "dilation", 1);
-  check_each(window.padding, "padding", 0);
-  if (window.same_padding && std::ranges::max(window.padding) != 0) {
-    invalid("padding is not zero, though same_padding is set");
+Window Window::of(const tw_window& given, tw_window_flags flags) {
+  check_window(given, flags);
+  return {given, flags};
+}
+
+Window Window::of(const tw_window3d& given, tw_window_flags flags) {
+  check_window(given, flags);
+  Window window = {TW_WINDOW_INIT, flags, 3};
+  window.same_padding = given.same_padding;
+  for (size_t i = 0; i < 3; ++i) {
+    window.set(i == 0 ? kDepthAxis : i - 1, {.kernel = given.kernel[i],
+                                             .stride = given.stride[i],
+                                             .dilation = given.dilation[i],
+                                             .padding = given.padding[i],
+                                             .end_padding = given.padding[i + 3]});
   }
+  return window;
+}
+
+Axis Window::along(size_t axis) const {
+  if (axis == kDepthAxis) return z;
+  return {.kernel = kernel[axis],
+          .stride = stride[axis],
+          .dilation = dilation[axis],
+          .padding = padding[axis],
+          .end_padding = padding[axis + 2]};
+}
+
+void Window::set(size_t axis, const Axis& path) {
+  if (axis == kDepthAxis) return void(z = path);
+  kernel[axis] = path.kernel, stride[axis] = path.stride, dilation[axis] = path.dilation;
+  padding[axis] = path.padding, padding[axis + 2] = path.end_padding;
 }
 
 Axis slide(const Window& window, size_t dimension, size_t length, bool ceil_mode) {
-  Axis axis = {length,
-               0,
-               window.kernel[dimension],
-               window.stride[dimension],
-               window.dilation[dimension],
-               window.padding[dimension],
-               window.padding[dimension + 2]};
+  Axis axis = window.along(dimension);
+  axis.input = length, axis.output = 0;
   if (window.same_padding) {
     if (length == 0) return axis;
     const size_t reach = round_down(length - 1, axis.stride) + axis.extent();
@@ -74,7 +102,7 @@ Axis slide(const Window& window, size_t dimension, size_t length, bool ceil_mode
   }
   if (axis.output == 0) {
     invalid("the output %s would be under 1: the kernel spans %zu, and the padded input only %zu",
-            dimension == 0 ? "height" : "width", axis.extent(), padded);
+            kAxisNames[dimension], axis.extent(), padded);
   }
   return axis;
 }

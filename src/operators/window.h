@@ -31,11 +31,15 @@ struct Axis {
     return {.input = input, .output = output, .kernel = input + output, .padding = output};
   }
 
+  static Axis one_to_one(size_t length) { return {.input = length, .output = length}; }
+
   size_t input = 1, output = 1;  // lengths
   size_t kernel = 1, stride = 1, dilation = 1;
   size_t padding = 0, end_padding = 0;
 
   size_t extent() const { return dilation * (kernel - 1) + 1; }
+  // Whether each output reads just the input in its place.
+  bool is_one_to_one() const { return kernel == 1 && stride == 1 && input == output; }
   // The input position of an output's first tap.
   ptrdiff_t start(size_t out) const { return static_cast<ptrdiff_t>(out * stride - padding); }
   // The taps of an output that are not in the padding.
@@ -55,15 +59,26 @@ struct Axis {
 // The product of two of these is within kMaxBytes.
 inline constexpr size_t kMaxWindow = limit_by_width(20, 14);
 
+// Axes 0 and 1 are the height and the width. Only volumes have this one.
+inline constexpr size_t kDepthAxis = 2;
+inline constexpr const char* kAxisNames[] = {"height", "width", "depth"};
+
 // A caller's window, with the flags of its descriptor.
 struct Window : tw_window {
+  // These check it.
+  static Window of(const tw_window& given, tw_window_flags flags);
+  static Window of(const tw_window3d& given, tw_window_flags flags);
+
+  // With no lengths yet.
+  Axis along(size_t axis) const;
+  void set(size_t axis, const Axis& path);
+
   tw_window_flags flags = 0;
-  Axis z = {};  // across the slices of a volume; it has no lengths yet
+  size_t axes = 2;
+  Axis z = {};  // along the depth
 };
 
-void check_window(const Window& window);
-
-// Slides a checked window over dimension 0 (height) or 1 (width).
+// Slides a window along one of its axes.
 Axis slide(const Window& window, size_t dimension, size_t length, bool ceil_mode = false);
 
 struct Pixel {

@@ -70,7 +70,7 @@ class Chain final : public Plan {
   }
 
   void compute(const Buffers& buffers, const Region& region, std::byte* scratch) const override {
-    const auto images = GrainSplit::at_most(region.images, 1, block_.images),
+    const auto images = GrainSplit::at_most(region.images, grain.images, block_.images),
                strips = GrainSplit::at_most(region.columns, grain.columns, block_.columns),
                bands = GrainSplit::at_most(region.rows, grain.rows, block_.rows);
     for (size_t i = 0; i < images.parts() * strips.parts(); ++i) {
@@ -114,8 +114,8 @@ class Chain final : public Plan {
       return std::max(static_cast<size_t>(pixels / inner), size_t{1});
     };
     block_ = {.images = fitting(extents.rows * extents.columns),
-              .rows = fitting(extents.columns),
-              .columns = fitting(std::min(grain.rows, extents.rows))};
+              .rows = fitting(grain.images * extents.columns),
+              .columns = fitting(grain.images * std::min(grain.rows, extents.rows))};
   }
 
   // Sizes the buffers for the block, and returns their bytes.

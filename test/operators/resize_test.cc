@@ -124,7 +124,7 @@ TEST(Resize, WorkedValues) {
 
 TEST(Resize, WholeFactors) {
   const auto factors = [](const tw_resize_desc& desc) {
-    return Resize(desc).upsampling(dense_layout(TW_F32, Shape{1, 5, 7, 2}));
+    return Resize(ResizeDesc(desc)).upsampling(dense_layout(TW_F32, Shape{1, 5, 7, 2}));
   };
   EXPECT_EQ(factors(by_scales(TW_NEAREST, 2, 3)), (std::array<size_t, 2>{2, 3}));
   EXPECT_EQ(factors(by_scales(TW_NEAREST, 1, 2, TW_ASYMMETRIC, TW_FLOOR)),

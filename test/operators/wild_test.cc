@@ -28,10 +28,11 @@ float wild_float(float usual) {
 tw_clamp wild_clamp() { return {wild_float(-INFINITY), wild_float(6)}; }
 tw_quantization wild_quantization() { return {wild_float(0.5), wild_int(0, 100)}; }
 
-tw_window wild_window() {
-  tw_window window = TW_WINDOW_INIT;
+template <class Window = tw_window>
+Window wild_window() {
+  Window window = {};
   window.same_padding = chance(0.2);
-  for (size_t axis = 0; axis < 2; ++axis) {
+  for (size_t axis = 0; axis < std::size(window.kernel); ++axis) {
     window.kernel[axis] = wild(pick(1, 4));
     window.stride[axis] = wild(pick(1, 2));
     window.dilation[axis] = wild(1);
@@ -182,6 +183,49 @@ TEST_F(Wild, TransposedConvolution) {
         constant({channels, desc.output_channels, desc.window.kernel[0], desc.window.kernel[1]});
     drive(tw_conv_transpose2d_create, desc,
           wild_layout(wild_int(TW_F32, TW_F16), {pick(1, 2), pick(1, 12), pick(1, 12), channels}));
+  }
+}
+
+TEST_F(Wild, Volumes) {
+  for (int i = 0; i < cases(800); ++i) {
+    const tw_type type = random_type(), floats = wild_int(TW_F32, TW_F16);
+    const float scale = wild_float(1);
+    const size_t groups = pick_from<size_t>({1, 1, 2, 9}), channels = wild(groups * pick(1, 9)),
+                 outputs = wild(groups * pick(1, 9));
+    const auto window = wild_window<tw_window3d>();
+    const Shape shape = {pick(1, 2), pick(3, 7), pick(3, 7), pick(3, 7), channels};
+    const void* weights =
+        constant({channels, outputs, window.kernel[0], window.kernel[1], window.kernel[2]});
+    drive(tw_conv3d_create,
+          {sizeof(tw_conv3d_desc), window, channels, outputs, wild(groups), weights, wild_int(0, 1),
+           nullptr, wild_clamp(), wild_arithmetic(type, scale), wild(0)},
+          wild_layout(type, shape));
+    drive(tw_conv_transpose3d_create,
+          {sizeof(tw_conv_transpose3d_desc),
+           window,
+           {wild(0), wild(1), wild(0)},
+           channels,
+           outputs,
+           wild(groups),
+           weights,
+           TW_IOHW,
+           floats,
+           nullptr,
+           wild_clamp(),
+           wild(0)},
+          wild_layout(floats, shape));
+    drive(chance(0.5) ? tw_max_pool3d_create : tw_average_pool3d_create,
+          {sizeof(tw_pool3d_desc), window, chance(0.1), chance(0.3), chance(0.5), wild_clamp(),
+           wild_quantization(), wild_quantization(), wild(0)},
+          wild_layout(type, shape));
+    drive(tw_resize3d_create,
+          {sizeof(tw_resize3d_desc),
+           wild_int(0, 1),
+           wild_int(0, 4),
+           wild_int(0, 3),
+           {wild_float(2), wild_float(0.7F), wild_float(1)},
+           {wild(0), wild(0), wild(pick(0, 9))}},
+          wild_layout(floats, shape));
   }
 }
 

@@ -90,7 +90,7 @@ REFUSALS = {
     "one value for each output channel": lambda: tw.Conv2d(W, [1, 2, 3]),
     r"stride\[0\] is 0": lambda: tw.Conv2d(W, stride=0),
     "must not be negative": lambda: tw.Conv2d(W, padding=-1),
-    "padding has 2 values": lambda: tw.Conv2d(W, padding=(1, 1)),
+    "padding has 3 values": lambda: tw.Conv2d(W, padding=(1, 1, 1)),
     "padding is 'full'": lambda: tw.Conv2d(W, padding="full"),
     "groups is 3": lambda: tw.Conv2d(W, groups=3),
     "clamp": lambda: tw.Conv2d(W, clamp=(1, 0)),

@@ -1,7 +1,10 @@
 """Whole models as users export them: the catalogue, which needs no PyTorch to read."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
+from random import Random
 
 import numpy as np
 
@@ -9,6 +12,7 @@ from .. import ROOT
 from ..operators import Array
 
 FOLDER = ROOT / "build/compare/models"
+PIPER = "piper:en/en_US/ljspeech/medium/en_US-ljspeech-medium"
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,8 @@ class Model:
     batch: int = 1
     channels: int = 3
     dynamo: bool = False  # PyTorch's two exporters spell the same layers differently.
+    depth: int | None = None  # Of a volume.
+    sizes: range | None = None  # The lengths in a stream, for which the model has dynamic shapes.
 
     @property
     def path(self) -> Path:
@@ -30,6 +36,19 @@ class Model:
 
     def inputs(self) -> dict[str, Array]:
         return dict(np.load(self.inputs_path))
+
+    def stream(self, count: int) -> Iterator[dict[str, Array]]:
+        """Parts of the inputs, no two of which have the same size."""
+        assert self.sizes
+        inputs = self.inputs()
+        x = inputs["input"]
+        axes = 2 if x.ndim == 4 else 1
+        for lengths in Random(0).sample([*product(self.sizes, repeat=axes)], count):
+            part = np.pad(x, [(0, 0)] * (x.ndim - axes) + [(0, max(self.sizes))] * axes, "wrap")
+            inputs["input"] = part[(..., *map(slice, lengths))].copy()
+            if "input_lengths" in inputs:
+                inputs["input_lengths"] = np.array(lengths)
+            yield inputs
 
 
 MODELS = [
@@ -49,7 +68,7 @@ MODELS = [
     Model("pose-resnet18", "own:pose_resnet18", 256, dynamo=True),
     Model("esrgan", "own:esrgan", 64),
     Model("vae-decoder", "own:vae_decoder", 16, channels=4, dynamo=True),
-    Model("piper", "piper:en/en_US/ljspeech/medium/en_US-ljspeech-medium", 101),
+    Model("piper", PIPER, 101),
 ]
 
 # Nothing is tuned on these, so they show whether a gain carries over to other models.
@@ -76,4 +95,16 @@ HELD_OUT = [
     Model("poolformer-s12", "timm:poolformer_s12"),
 ]
 
-BY_NAME = {model.name: model for model in (*MODELS, *HELD_OUT)}
+VOLUMES = [
+    Model("unet3d", "own:UNet3d", 64, channels=1, depth=32, dynamo=True),
+    Model("r3d-18", "torchvision:r3d_18", 112, depth=16),
+]
+
+STREAMS = [
+    Model("resnet18-stream", "torchvision:resnet18", sizes=range(225, 449)),
+    Model("resnet50-stream", "torchvision:resnet50", sizes=range(225, 449)),
+    Model("unet-stream", "own:UNet", 120, sizes=range(128, 321, 8)),
+    Model("piper-stream", PIPER, 21, sizes=range(22, 200)),
+]
+
+BY_NAME = {model.name: model for model in (*MODELS, *HELD_OUT, *VOLUMES, *STREAMS)}

@@ -167,6 +167,34 @@ class UNet(nn.Module):
         return self.head(x)
 
 
+class UNet3d(nn.Module):
+    """For medical volumes, with nnU-Net's norm and activation."""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+        def unit(inputs: int, width: int) -> nn.Module:
+            norm = nn.InstanceNorm3d(width, affine=True)
+            return nn.Sequential(nn.Conv3d(inputs, width, 3, padding=1), norm, nn.LeakyReLU())
+
+        def block(inputs: int, width: int) -> nn.Module:
+            return nn.Sequential(unit(inputs, width), unit(width, width))
+
+        self.down = nn.ModuleList(block(*pair) for pair in pairwise((1, 16, 32, 64, 128)))
+        self.grow = nn.ModuleList(nn.ConvTranspose3d(2 * w, w, 2, 2) for w in (64, 32, 16))
+        self.up = nn.ModuleList(block(2 * width, width) for width in (64, 32, 16))
+        self.head = nn.Conv3d(16, 2, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        skips: list[Tensor] = []
+        for block in self.down:
+            skips.append(block(functional.max_pool3d(skips[-1], 2) if skips else x))
+        x = skips.pop()
+        for grow, block in zip(self.grow, self.up, strict=True):
+            x = block(torch.cat([grow(x), skips.pop()], 1))
+        return self.head(x)
+
+
 def style_transfer() -> nn.Module:
     """The network of Johnson, Alahi and Fei-Fei."""
 

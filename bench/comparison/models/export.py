@@ -32,7 +32,8 @@ def build(model: Model) -> nn.Module:
 def export(model: Model, path: Path) -> dict[str, Array]:
     torch.manual_seed(0)
     module = build(model).eval()
-    images = weights.images(max(CALIBRATION_BATCH, model.batch), model.channels, model.size)
+    shape = (model.depth, model.size, model.size) if model.depth else (model.size, model.size)
+    images = weights.images(max(CALIBRATION_BATCH, model.batch), model.channels, shape)
     weights.seed(module, images)
     # An unseen image can grow a hundredfold through untrained layers with gated activations.
     x = images[: model.batch]
@@ -44,6 +45,7 @@ def export(model: Model, path: Path) -> dict[str, Array]:
         output_names=["output"],
         opset_version=20 if model.dynamo else 17,
         dynamo=model.dynamo,
+        dynamic_axes={"input": {2: "height", 3: "width"}} if model.sizes else None,
         external_data=False,
         verbose=False,
     )

@@ -1,4 +1,4 @@
-"""A pretrained Piper voice, with fixed input shapes and inputs that make it deterministic."""
+"""A pretrained Piper voice, with inputs that make it deterministic."""
 
 from pathlib import Path
 
@@ -20,7 +20,7 @@ def export(model: Model, path: Path) -> dict[str, Array]:
         "input_lengths": np.array([model.size]),
         "scales": np.array([0, 1, 0], np.float32),  # The first and last scale its random noise.
     }
-    for tensor in proto.graph.input:
+    for tensor in [] if model.sizes else proto.graph.input:
         shape = inputs[tensor.name].shape
         for dimension, size in zip(tensor.type.tensor_type.shape.dim, shape, strict=True):
             dimension.dim_value = size

@@ -4,14 +4,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-FILTERS = nn.Conv2d, nn.ConvTranspose2d, nn.Linear
+FILTERS = nn.Conv2d, nn.Conv3d, nn.ConvTranspose2d, nn.ConvTranspose3d, nn.Linear
 
 
-def images(batch: int, channels: int, size: int) -> Tensor:
+def images(batch: int, channels: int, shape: tuple[int, ...]) -> Tensor:
     """Noise at several scales, because all white noise looks alike once it is pooled."""
-    sides = 1, 4, 16, size
-    octaves = [torch.randn(batch, channels, side, side) for side in sides]
-    resized = [functional.interpolate(octave, (size, size), mode="bilinear") for octave in octaves]
+    shapes = *((side,) * len(shape) for side in (1, 4, 16)), shape
+    octaves = [torch.randn(batch, channels, *each) for each in shapes]
+    mode = "trilinear" if len(shape) == 3 else "bilinear"
+    resized = [functional.interpolate(octave, shape, mode=mode) for octave in octaves]
     return 0.6 * torch.stack(resized).sum(0)
 
 
@@ -27,7 +28,7 @@ def draw(name: str, parameter: Tensor) -> None:
 
 
 def calibrate_norm(norm: nn.BatchNorm2d, inputs: tuple[Tensor]) -> None:
-    variance, mean = torch.var_mean(inputs[0], (0, 2, 3))
+    variance, mean = torch.var_mean(inputs[0], (0, *range(2, inputs[0].ndim)))
     # Exact statistics would blow up idle channels, and let each layer magnify rounding errors.
     norm.running_var = variance + 0.1 * (variance + mean**2).mean()
     norm.running_mean = mean
@@ -47,7 +48,7 @@ def seed(model: nn.Module, batch: Tensor) -> None:
             draw(name, parameter)
         hooks = []
         for layer in model.modules():
-            if isinstance(layer, nn.BatchNorm2d):
+            if isinstance(layer, nn.BatchNorm2d | nn.BatchNorm3d):
                 hooks.append(layer.register_forward_pre_hook(calibrate_norm))
             elif isinstance(layer, FILTERS):
                 hooks.append(layer.register_forward_hook(calibrate_filter))

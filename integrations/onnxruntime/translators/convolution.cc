@@ -1,5 +1,6 @@
 // Conv, QLinearConv, FusedConv and ConvTranspose.
 #include <cmath>
+#include <variant>
 
 #include "integrations/onnxruntime/translator.h"
 #include "integrations/onnxruntime/translators/activation.h"
@@ -10,6 +11,13 @@ namespace tw::ort {
 namespace {
 
 constexpr const char* kVariableWeights = "its weights or bias are not constant";
+
+client::Operator create_operator(const tw_conv2d_desc& desc) {
+  return client::create(tw_conv2d_create, &desc);
+}
+client::Operator create_operator(const tw_conv3d_desc& desc) {
+  return client::create(tw_conv3d_create, &desc);
+}
 
 // Zeros if the node has none.
 Floats bias_of(const Value* bias, size_t channels) {
@@ -25,7 +33,7 @@ void describe_window(const Node& node, const tw_layout& weights, Desc& desc) {
   const Integers kernel(weights.dims + std::min<size_t>(weights.rank, 2),
                         weights.dims + weights.rank);
   const int64_t groups = node.integer("group", 1);
-  desc.window = window_of(node, kernel);
+  read_window(node, kernel, desc.window);
   desc.window_flags = padding_flags(node);
   require(client::element_count(weights) != 0 && groups > 0 && weights.dims[0] % groups == 0,
           "its weights are empty, or do not fit its groups");
@@ -34,15 +42,35 @@ void describe_window(const Node& node, const tw_layout& weights, Desc& desc) {
   desc.groups = groups;
 }
 
-// All but the weights, the bias and the arithmetic.
-tw_conv2d_desc describe(const Node& node, const tw_layout& weights) {
-  tw_conv2d_desc desc = TW_CONV2D_DESC_INIT;
-  describe_window(node, weights, desc);
-  desc.input_channels = weights.dims[1] * desc.groups;
-  desc.output_channels = weights.dims[0];
-  desc.weight_order = TW_OIHW;
-  return desc;
-}
+// A convolution of images or of volumes, with all but its weights, bias and arithmetic.
+class Convolution {
+ public:
+  Convolution(const Node& node, const tw_layout& weights) {
+    if (weights.rank == 5) desc_ = tw_conv3d_desc TW_CONV3D_DESC_INIT;
+    std::visit(
+        [&](auto& desc) {
+          describe_window(node, weights, desc);
+          desc.input_channels = weights.dims[1] * desc.groups;
+          desc.output_channels = weights.dims[0];
+          desc.weight_order = TW_OIHW;
+        },
+        desc_);
+  }
+
+  client::Operator create(const void* weights, const void* bias, const tw_arithmetic& arithmetic,
+                          tw_clamp clamp = TW_CLAMP_INIT) const {
+    return std::visit(
+        [&](auto desc) {
+          desc.weights = weights, desc.bias = bias, desc.arithmetic = arithmetic,
+          desc.clamp = clamp;
+          return create_operator(desc);
+        },
+        desc_);
+  }
+
+ private:
+  std::variant<tw_conv2d_desc, tw_conv3d_desc> desc_ = tw_conv2d_desc TW_CONV2D_DESC_INIT;
+};
 
 // Weights that are dequantized have no floats of their own.
 struct FloatWeights {
@@ -79,20 +107,19 @@ Tensor convolve_8_bits(Builder& builder, const Node& node, const Tensor& x,
                        const QuantizedWeights& weights, const std::vector<int32_t>& bias,
                        const Requantization& ends) {
   const tw_layout layout = layout_of(weights.values);
-  tw_conv2d_desc desc = describe(node, layout);
-  require(bias.empty() || bias.size() == desc.output_channels,
+  const Convolution convolution(node, layout);
+  require(bias.empty() || bias.size() == layout.dims[0],
           "its bias does not have a value for each channel");
-  desc.weights = weights.values.data();
-  desc.bias = bias.empty() ? nullptr : bias.data();
-  desc.clamp = ends.clamp;
-  desc.arithmetic = {.type = x.type,
-                     .weight_type = layout.type,
-                     .input = ends.input,
-                     .output = ends.output,
-                     .weight_scales = weights.scales.data(),
-                     .weight_scale_count = weights.scales.size(),
-                     .weight_zero_point = weights.zero_point};
-  const client::Operator op = client::create(tw_conv2d_create, &desc);
+  const client::Operator op =
+      convolution.create(weights.values.data(), bias.empty() ? nullptr : bias.data(),
+                         {.type = x.type,
+                          .weight_type = layout.type,
+                          .input = ends.input,
+                          .output = ends.output,
+                          .weight_scales = weights.scales.data(),
+                          .weight_scale_count = weights.scales.size(),
+                          .weight_zero_point = weights.zero_point},
+                         ends.clamp);
   return from_nhwc(builder, builder.apply(op, {to_nhwc(builder, x, layout.rank)}), layout.rank);
 }
 
@@ -116,15 +143,14 @@ std::vector<int32_t> bias_in_steps(const Floats& bias, const Floats& scales,
 Tensor convolve_floats(Builder& builder, const Node& node, const Tensor& x) {
   const Value& weights = constant(node.input(1), kVariableWeights);
   const tw_layout layout = layout_of(weights);
-  tw_conv2d_desc desc = describe(node, layout);
-  const Floats bias = bias_of(node.input(2), desc.output_channels);
+  const Convolution convolution(node, layout);
+  const Floats bias = bias_of(node.input(2), layout.dims[0]);
   const auto create = [&] {
     const FloatWeights source(weights);
-    desc.weights = source.data;
-    desc.bias = node.input(2) != nullptr ? bias.data() : nullptr;
-    desc.arithmetic.type = x.type;
-    desc.arithmetic.weight_type = source.type;
-    return client::create(tw_conv2d_create, &desc);
+    tw_arithmetic arithmetic = TW_ARITHMETIC_INIT;
+    arithmetic.type = x.type, arithmetic.weight_type = source.type;
+    return convolution.create(source.data, node.input(2) != nullptr ? bias.data() : nullptr,
+                              arithmetic);
   };
   return from_nhwc(builder, builder.apply_packed(create, to_nhwc(builder, x, layout.rank)),
                    layout.rank);
@@ -163,17 +189,17 @@ Tensor qlinear_conv(Builder& builder, const Node& node) {
                           .clamp = TW_CLAMP_INIT});
 }
 
-Tensor conv_transpose(Builder& builder, const Node& node) {
-  require(!node.has("output_shape"),
-          "with output_shape, its padding depends on its input's lengths");
-  const Value& weights = constant(node.input(1), kVariableWeights);
+template <class Desc>
+Tensor convolve_transposed(Builder& builder, const Node& node, Desc desc,
+                           tw_status (*constructor)(const Desc*, tw_operator**)) {
+  const Value& weights = *node.input(1);
   const tw_layout layout = layout_of(weights);
-  tw_conv_transpose2d_desc desc = TW_CONV_TRANSPOSE2D_DESC_INIT;
+
   describe_window(node, layout, desc);
   const size_t axes = layout.rank - 2;
   const Integers extra = node.attribute("output_padding", Integers(axes));
   require(extra.size() == axes, "its attributes differ in rank");
-  for (size_t i = 0, axis = 2 - axes; i < axes; ++i, ++axis) {
+  for (size_t i = 0, axis = std::size(desc.output_padding) - axes; i < axes; ++i, ++axis) {
     desc.output_padding[axis] = extra[i];
     require(
         desc.output_padding[axis] < std::max(desc.window.stride[axis], desc.window.dilation[axis]),
@@ -188,10 +214,22 @@ Tensor conv_transpose(Builder& builder, const Node& node) {
     desc.weights = source.data;
     desc.weight_type = source.type;
     desc.bias = node.input(2) != nullptr ? bias.data() : nullptr;
-    return client::create(tw_conv_transpose2d_create, &desc);
+    return client::create(constructor, &desc);
   };
   const Tensor x = to_nhwc(builder, builder.floating(node.input(0)), layout.rank);
   return from_nhwc(builder, builder.apply_packed(create, x), layout.rank);
+}
+
+Tensor conv_transpose(Builder& builder, const Node& node) {
+  require(!node.has("output_shape"),
+          "with output_shape, its padding depends on its input's lengths");
+  return layout_of(constant(node.input(1), kVariableWeights)).rank == 5
+             ? convolve_transposed(builder, node,
+                                   tw_conv_transpose3d_desc TW_CONV_TRANSPOSE3D_DESC_INIT,
+                                   tw_conv_transpose3d_create)
+             : convolve_transposed(builder, node,
+                                   tw_conv_transpose2d_desc TW_CONV_TRANSPOSE2D_DESC_INIT,
+                                   tw_conv_transpose2d_create);
 }
 
 }  // namespace

@@ -18,70 +18,90 @@ Tensor input_for(Builder& builder, const Node& node, bool sums) {
 
 // Dilated taps can step from the padding on one side of a short image to that on the other. The
 // library refuses such a window, so the model must at least declare an image that is longer.
-bool may_miss_image(const Node& node, const tw_window& window, size_t axis) {
+bool may_miss_image(const Node& node, const auto& window, size_t axis) {
   if (window.dilation[axis] == 1 || window.padding[axis] == 0) return false;
   const Integers shape = node.input(0)->shape.value_or(Integers{});
-  return shape.size() < 3 ||
-         shape[shape.size() - 2 + axis] < static_cast<int64_t>(window.dilation[axis]);
+  const size_t from_end = std::size(window.kernel) - axis;
+  return shape.size() < 2 + from_end ||
+         shape[shape.size() - from_end] < static_cast<int64_t>(window.dilation[axis]);
 }
 
-tw_pooling pooling_of(const Node& node) {
-  tw_pooling pooling = TW_POOLING_INIT;
+// Fills in a tw_pooling or a tw_pool3d_desc, and returns the taps of its window.
+size_t read_pooling(const Node& node, auto& pooling) {
   pooling.global = node.op.starts_with("Global");
-  if (pooling.global) return pooling;
+  if (pooling.global) return 1;
   pooling.ceil_mode = node.integer("ceil_mode", 0) != 0;
-  const tw_window& window = pooling.window =
-      window_of(node, node.attribute("kernel_shape", Integers{}));
-  const bool dilated = window.dilation[0] != 1 || window.dilation[1] != 1;
-  require(auto_pad(node) == "NOTSET" || !(dilated || pooling.ceil_mode),
-          "hosts differ on auto_pad with dilation or ceil_mode");
-  for (size_t axis = 0; axis < 2; ++axis) {
-    const size_t padding = std::max(window.padding[axis], window.padding[axis + 2]);
-    require(padding <= kMaxPadding && window.kernel[axis] <= kMaxSide,
+  auto& window = pooling.window;
+  read_window(node, node.attribute("kernel_shape", Integers{}), window);
+  require(
+      auto_pad(node) == "NOTSET" || (std::ranges::max(window.dilation) == 1 && !pooling.ceil_mode),
+      "hosts differ on auto_pad with dilation or ceil_mode");
+  const size_t axes = std::size(window.kernel);
+  size_t taps = 1;
+  for (size_t axis = 0; axis < axes; ++axis) {
+    const size_t padding = std::max(window.padding[axis], window.padding[axis + axes]);
+    taps *= window.kernel[axis];
+    // The depth times the height counts as one side.
+    require(padding <= kMaxPadding && (axis + 1 < axes ? taps : window.kernel[axis]) <= kMaxSide,
             "its window is out of range");
     require(padding < window.kernel[axis] && !may_miss_image(node, window, axis),
             "a window might lie wholly in the padding");
   }
-  return pooling;
+  return taps;
 }
 
-client::Operator create_pool(const Node& node, const tw_pooling& pooling, bool average) {
-  const tw_window_flags flags = padding_flags(node) | TW_ROUND_TOWARDS_ZERO;
-  if (!average) {
+bool averages(const Node& node) { return node.op.ends_with("AveragePool"); }
+bool counts_padding(const Node& node) { return node.integer("count_include_pad", 0) != 0; }
+
+tw_window_flags pooling_flags(const Node& node) {
+  // The host has another kernel from opset 19 on.
+  return padding_flags(node) | TW_ROUND_TOWARDS_ZERO |
+         (counts_padding(node) && node.version < 19 ? TW_COUNT_OVERHANG : 0);
+}
+
+client::Operator create_pool(const Node& node, const tw_pooling& pooling) {
+  if (!averages(node)) {
     tw_max_pool2d_desc desc = TW_MAX_POOL2D_DESC_INIT;
-    desc.pooling = pooling;
-    desc.window_flags = flags;
+    desc.pooling = pooling, desc.window_flags = pooling_flags(node);
     return client::create(tw_max_pool2d_create, &desc);
   }
   tw_average_pool2d_desc desc = TW_AVERAGE_POOL2D_DESC_INIT;
-  desc.pooling = pooling;
-  desc.count_padding = node.integer("count_include_pad", 0) != 0;
-  // The host has another kernel from opset 19 on.
-  desc.window_flags = flags | (desc.count_padding && node.version < 19 ? TW_COUNT_OVERHANG : 0);
+  desc.pooling = pooling, desc.window_flags = pooling_flags(node);
+  desc.count_padding = counts_padding(node);
   return client::create(tw_average_pool2d_create, &desc);
 }
 
-Tensor pool(Builder& builder, const Node& node) {
-  require(node.output(1) == nullptr, "it gives indices");
-  const bool average = node.op.ends_with("AveragePool");
-  const tw_pooling plain = pooling_of(node);
-  const size_t rank =
-      plain.global ? rank_of(node.input(0)) : node.attribute("kernel_shape", Integers{}).size() + 2;
-  const auto compute = [&](const Tensor& x, const tw_pooling& pooling) {
-    const client::Operator op = create_pool(node, pooling, average);
+client::Operator create_pool(const Node& node, tw_pool3d_desc desc) {
+  desc.window_flags = pooling_flags(node), desc.count_padding = counts_padding(node);
+  return client::create(averages(node) ? tw_average_pool3d_create : tw_max_pool3d_create, &desc);
+}
+
+template <class Pooling>
+Tensor pool_with(Builder& builder, const Node& node, size_t rank, Pooling plain) {
+  const size_t taps = read_pooling(node, plain);
+  const auto compute = [&](const Tensor& x, const Pooling& pooling) {
+    const client::Operator op = create_pool(node, pooling);
     return from_nhwc(builder, builder.apply(op, {to_nhwc(builder, x, rank)}), rank);
   };
   const auto quantized = [&](const Tensor& x, const Requantization& ends) {
-    require(plain.window.kernel[0] * plain.window.kernel[1] <= kMaxQuantizedArea,
-            "its window is out of range");
-    tw_pooling pooling = plain;
+    require(taps <= kMaxQuantizedArea, "its window is out of range");
+    Pooling pooling = plain;
     pooling.input_quantization = ends.input;
     pooling.output_quantization = ends.output;
     pooling.clamp = ends.clamp;
     return compute(x, pooling);
   };
   if (const std::optional<Tensor> y = in_8_bits(builder, node, quantized)) return *y;
-  return compute(input_for(builder, node, average), plain);
+  return compute(input_for(builder, node, averages(node)), plain);
+}
+
+Tensor pool(Builder& builder, const Node& node) {
+  require(node.output(1) == nullptr, "it gives indices");
+  const size_t rank = node.op.starts_with("Global")
+                          ? rank_of(node.input(0))
+                          : node.attribute("kernel_shape", Integers{}).size() + 2;
+  return rank == 5 ? pool_with(builder, node, rank, tw_pool3d_desc TW_POOL3D_DESC_INIT)
+                   : pool_with(builder, node, rank, tw_pooling TW_POOLING_INIT);
 }
 
 Tensor reduce(Builder& builder, const Node& node, tw_reduction kind, const Tensor& x) {

@@ -59,9 +59,9 @@ struct Target {
 };
 
 // All but the scales and the sizes.
-tw_resize_desc describe(const Node& node, const Floats& scales) {
+void describe(const Node& node, const Floats& scales, auto& desc) {
   require(node.integer("antialias", 0) == 0, "it antialiases");
-  tw_resize_desc desc = TW_RESIZE_DESC_INIT;
+
   desc.interpolation = choice(node, "mode", {{"nearest", TW_NEAREST}, {"linear", TW_BILINEAR}});
   if (node.version < 11) {
     // The host rounds up along an axis that shrinks, and down along one that grows.
@@ -70,7 +70,7 @@ tw_resize_desc describe(const Node& node, const Floats& scales) {
             "it rounds each axis its own way");
     desc.coordinates = TW_ASYMMETRIC;
     desc.rounding = least < 1 ? TW_CEIL : TW_FLOOR;
-    return desc;
+    return;
   }
   desc.coordinates = choice(node, "coordinate_transformation_mode",
                             {{"half_pixel", TW_HALF_PIXEL},
@@ -83,20 +83,20 @@ tw_resize_desc describe(const Node& node, const Floats& scales) {
                           {"round_prefer_ceil", TW_ROUND_PREFER_CEIL},
                           {"floor", TW_FLOOR},
                           {"ceil", TW_CEIL}});
-  return desc;
 }
 
-Tensor resize(Builder& builder, const Node& node) {
+template <class Desc>
+Tensor resize_with(Builder& builder, const Node& node, const Target& target, Desc desc,
+                   tw_status (*constructor)(const Desc*, tw_operator**)) {
   const Value& input = *node.input(0);
-  const Target target(node);
   const size_t rank = target.sizes.size();
   require_image(rank);
   const size_t channels = rank == 4 && !target.keeps(input, 1) ? 3 : 1;
   require(target.keeps(input, 0) && target.keeps(input, channels),
           "it may resize the batch or the channels");
-  tw_resize_desc desc = describe(node, target.scales);
+  describe(node, target.scales, desc);
   Tensor x = desc.interpolation == TW_NEAREST ? builder.stored(&input) : builder.floating(&input);
-  for (size_t axis = 0, side = 4 - rank; axis < rank; ++axis) {
+  for (size_t axis = 0, side = std::size(desc.sizes) + 2 - rank; axis < rank; ++axis) {
     if (axis != 0 && axis != channels) {
       desc.scales[side] = target.scales[axis];
       desc.sizes[side++] = target.sizes[axis];
@@ -104,9 +104,18 @@ Tensor resize(Builder& builder, const Node& node) {
       x = builder.checked(x, static_cast<int32_t>(axis), target.sizes[axis]);
     }
   }
-  const client::Operator op = client::create(tw_resize_create, &desc);
+  const client::Operator op = client::create(constructor, &desc);
   if (channels == 3) return builder.apply(op, {x});
   return from_nhwc(builder, builder.apply(op, {to_nhwc(builder, x, rank)}), rank);
+}
+
+Tensor resize(Builder& builder, const Node& node) {
+  const Target target(node);
+  return target.sizes.size() == 5
+             ? resize_with(builder, node, target, tw_resize3d_desc TW_RESIZE3D_DESC_INIT,
+                           tw_resize3d_create)
+             : resize_with(builder, node, target, tw_resize_desc TW_RESIZE_DESC_INIT,
+                           tw_resize_create);
 }
 
 double fill_value(const Node& node) {

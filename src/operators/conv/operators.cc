@@ -8,12 +8,19 @@
 #include "src/operators/filter/direct.h"
 #include "src/operators/gemm/constant_matrix.h"
 #include "src/operators/tensor.h"
+#include "src/operators/volumes.h"
 
 namespace tw {
 namespace {
 
-// Fully connected takes the rows of any tensor as pixels.
-enum class Shape : uint8_t { images, rows };
+// Fully connected takes the rows of any tensor as pixels. A kernel that lies along the depth of a
+// volume alone has that axis for its height, where Winograd can use it.
+enum class Shape : uint8_t { rows, spatial, along_depth };
+
+// Whether each output reads the input in its own place, whatever the length.
+bool is_single(const Axis& axis) {
+  return axis.kernel == 1 && axis.stride == 1 && axis.padding + axis.end_padding == 0;
+}
 
 class FilterOperator : public Operator {
  public:
@@ -34,29 +41,49 @@ class FilterOperator : public Operator {
     if (filter_.type) require_type(input, "input", api_type(*filter_.type));
     filter_.check_type(arithmetic_type(input.type, "input.type"));
     tw_layout output = shape_only(input.type, dims_of(input));
-    if (shape_ == Shape::images) {
-      require_rank(input, "input", 4, "[N, H, W, C]");
-      for (size_t axis = 0; axis < 2; ++axis)
-        output.dims[axis + 1] = slide(filter_.window, axis, input.dims[axis + 1]).output;
+    if (shape_ != Shape::rows) {
+      Window window = filter_.window;
+      if (shape_ == Shape::along_depth) window.z = window.along(0), window.set(0, {});
+      require_spatial_rank(input, window.axes);
+      for (size_t axis = 0; axis < window.axes; ++axis) {
+        size_t& length = output.dims[dimension_of(axis, input)];
+        length = slide(window, axis, length).output;
+      }
     }
     filter_.check_channels_of(input);
     output.dims[input.rank - 1] = filter_.groups * filter_.outputs;
     return {output};
   }
 
+  std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const final {
+    const auto plan_images = [&](const Tensors& images) {
+      return plan_request(request(images, options));
+    };
+    const bool even =
+        std::ranges::all_of(tensors.inputs, has_even_images) && has_even_images(tensors.output());
+    if (filter_.window.axes == 3 &&
+        (shape_ == Shape::along_depth || !is_single(filter_.window.z) || !even))
+      return plan_volumes(tensors, shape_ == Shape::along_depth ? SlicesAs::rows : SlicesAs::images,
+                          plan_images);
+    if (!even) unsupported("strides: the leading dimensions of each tensor must be evenly spaced");
+    return plan_images(tensors);
+  }
+
  protected:
+  virtual std::unique_ptr<Plan> plan_request(const ConvRequest& request) const = 0;
+
   ConvRequest request(const Tensors& tensors, const PlanOptions& options) const {
-    if (!std::ranges::all_of(tensors.inputs, has_even_images) || !has_even_images(tensors.output()))
-      unsupported("strides: the leading dimensions of each tensor must be evenly spaced");
     const Extents input = Extents::of(tensors.input());
+    const Window& window = filter_.window;
     const Type type = type_of(tensors.input().type);
-    ConvRequest result = {.filter = filter_,
-                          .tensors = tensors,
-                          .options = options,
-                          .geometry = {tensors, slide(filter_.window, 0, input.rows),
-                                       slide(filter_.window, 1, input.columns)},
-                          .type = type,
-                          .epilogue = filter_.epilogue_for(type)};
+    ConvRequest result = {
+        .filter = filter_,
+        .tensors = tensors,
+        .options = options,
+        .geometry = {tensors, slide(window, 0, input.rows), slide(window, 1, input.columns),
+                     slide(window, kDepthAxis, input.images)},
+        .type = type,
+        .epilogue = filter_.epilogue_for(type)};
     if (takes_residual()) result.epilogue.append(options.fused);
     return result;
   }
@@ -73,12 +100,11 @@ class FilterOperator : public Operator {
 
 class DenseConvolution final : public FilterOperator {
  public:
-  DenseConvolution(Filter filter, const GivenWeights& given)
-      : FilterOperator(std::move(filter), Shape::images),
-        weights_(DenseWeights::create(filter_, given)) {}
+  DenseConvolution(Filter filter, Shape shape, const GivenWeights& given)
+      : FilterOperator(std::move(filter), shape), weights_(DenseWeights::create(filter_, given)) {}
 
-  std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override {
-    return select_algorithm(request(tensors, options), *weights_);
+  std::unique_ptr<Plan> plan_request(const ConvRequest& request) const override {
+    return select_algorithm(request, *weights_);
   }
 
   // Folding about halves the arithmetic, but the phases have more weights than the filter has. It
@@ -86,7 +112,8 @@ class DenseConvolution final : public FilterOperator {
   std::shared_ptr<const Operator> after_upsampling(std::array<size_t, 2> factors,
                                                    const tw_layout& input) const override {
     constexpr size_t kPixelsPerOutput = 16, kLargestFactor = 8;
-    if (Extents::of(input).pixels() < kPixelsPerOutput * filter_.outputs ||
+    if (filter_.window.axes == 3 ||
+        Extents::of(input).pixels() < kPixelsPerOutput * filter_.outputs ||
         std::ranges::max(factors) > kLargestFactor)
       return nullptr;
     // Sums of written weights may no longer look written, and would lose their exactness.
@@ -103,15 +130,16 @@ class DenseConvolution final : public FilterOperator {
 
 class DepthwiseConvolution final : public FilterOperator {
  public:
-  DepthwiseConvolution(Filter filter, const GivenWeights& given)
-      : FilterOperator(std::move(filter), Shape::images), weights_(filter_, given) {}
+  DepthwiseConvolution(Filter filter, Shape shape, const GivenWeights& given)
+      : FilterOperator(std::move(filter), shape), weights_(filter_, given) {}
 
-  std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override {
-    require_direct(options);
-    return plan_depthwise(request(tensors, options), weights_);
+  std::unique_ptr<Plan> plan_request(const ConvRequest& request) const override {
+    require_direct(request.options);
+    return plan_depthwise(request, weights_);
   }
   std::vector<Stage> stages(const Tensors& tensors, const PlanOptions& options) const override {
     require_direct(options);
+    if (filter_.window.axes == 3) return Operator::stages(tensors, options);
     return convert_if_faster(Operator::stages(tensors, options)[0], request(tensors, options),
                              weights_);
   }
@@ -126,10 +154,10 @@ class Pointwise final : public FilterOperator {
   Pointwise(Filter filter, Shape shape, const void* weights)
       : FilterOperator(std::move(filter), shape), matrix_(pack(weights)) {}
 
-  std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override {
-    Product product = as_product(request(tensors, options));
-    matrix_.complete(product, options);
-    return plan_product(tensors, options, std::move(product));
+  std::unique_ptr<Plan> plan_request(const ConvRequest& request) const override {
+    Product product = as_product(request);
+    matrix_.complete(product, request.options);
+    return plan_product(request.tensors, request.options, std::move(product));
   }
 
  private:
@@ -149,8 +177,8 @@ class IntegerConvolution final : public FilterOperator {
   IntegerConvolution(Filter filter, Shape shape, CentredWeights centred)
       : FilterOperator(std::move(filter), shape), weights_(filter_, std::move(centred)) {}
 
-  std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override {
-    return select_algorithm(request(tensors, options), weights_);
+  std::unique_ptr<Plan> plan_request(const ConvRequest& request) const override {
+    return select_algorithm(request, weights_);
   }
 
  private:
@@ -166,15 +194,16 @@ std::shared_ptr<Operator> create_quantized(const tw_conv2d_desc& desc, Filter fi
   const std::vector<float> weights(centred.values.begin(), centred.values.end());
   filter.epilogue.bias = padded(std::vector<float>(centred.bias.begin(), centred.bias.end()));
   const GivenWeights given(weights.data(), TW_OHWI, filter);
-  return std::make_shared<DepthwiseConvolution>(std::move(filter), given);
+  return std::make_shared<DepthwiseConvolution>(std::move(filter), shape, given);
 }
 
-std::shared_ptr<Operator> create_filter(const tw_conv2d_desc& desc, Shape shape) {
-  Filter filter(desc);
+std::shared_ptr<Operator> create_filter(const tw_conv2d_desc& desc, const Window& window,
+                                        Shape shape) {
+  Filter filter(desc, window);
   if (is_quantized(filter.weight_type)) return create_quantized(desc, std::move(filter), shape);
-  const tw_window& window = filter.window;
-  if (filter.taps() * filter.groups == 1 && window.stride[0] * window.stride[1] == 1 &&
-      std::ranges::max(window.padding) == 0)
+
+  if (filter.groups == 1 && is_single(window.z) && is_single(window.along(0)) &&
+      is_single(window.along(1)))
     return std::make_shared<Pointwise>(std::move(filter), shape, desc.weights);
 
   std::vector<float> widened;
@@ -183,16 +212,30 @@ std::shared_ptr<Operator> create_filter(const tw_conv2d_desc& desc, Shape shape)
   const GivenWeights given(widened.empty() ? desc.weights : widened.data(), desc.weight_order,
                            filter);
   if (!DepthwiseWeights::suit(filter))
-    return std::make_shared<DenseConvolution>(std::move(filter), given);
+    return std::make_shared<DenseConvolution>(std::move(filter), shape, given);
   // The depthwise kernels always add a bias.
   filter.epilogue.bias.resize(desc.output_channels + kMaxLanes);
-  return std::make_shared<DepthwiseConvolution>(std::move(filter), given);
+  return std::make_shared<DepthwiseConvolution>(std::move(filter), shape, given);
 }
 
 }  // namespace
 
+std::shared_ptr<Operator> create_convolution(const tw_conv2d_desc& desc, const Window& window) {
+  if (window.z.kernel == 1 || !is_single(window.along(0)) || !is_single(window.along(1)))
+    return create_filter(desc, window, Shape::spatial);
+  Window turned = window;
+  turned.set(0, window.z), turned.z = {};
+  return create_filter(desc, turned, Shape::along_depth);
+}
+
 std::shared_ptr<Operator> create(const tw_conv2d_desc& desc) {
-  return create_filter(desc, Shape::images);
+  return create_convolution(desc, Window::of(desc.window, desc.window_flags));
+}
+
+std::shared_ptr<Operator> create(const tw_conv3d_desc& desc) {
+  tw_conv2d_desc conv = filter_desc(desc);
+  conv.weight_order = desc.weight_order, conv.arithmetic = desc.arithmetic;
+  return create_convolution(conv, Window::of(desc.window, desc.window_flags));
 }
 
 std::shared_ptr<Operator> create(const tw_fully_connected_desc& desc) {
@@ -203,7 +246,7 @@ std::shared_ptr<Operator> create(const tw_fully_connected_desc& desc) {
   conv.bias = desc.bias;
   conv.clamp = desc.clamp;
   conv.arithmetic = desc.arithmetic;
-  return create_filter(conv, Shape::rows);
+  return create_filter(conv, Window::of(conv.window, 0), Shape::rows);
 }
 
 }  // namespace tw

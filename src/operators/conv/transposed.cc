@@ -6,6 +6,7 @@
 #include "src/operators/create.h"
 #include "src/operators/elementwise/elementwise.h"
 #include "src/operators/tensor.h"
+#include "src/operators/volumes.h"
 
 namespace tw {
 namespace {
@@ -26,22 +27,23 @@ int64_t divide_down(int64_t a, int64_t b) { return a / b - (a % b < 0 ? 1 : 0); 
 // Tap k takes input i to output i * stride + k * dilation - padding.
 struct TransposedAxis {
   TransposedAxis(const Window& window, size_t dimension, size_t output_padding)
-      : stride(static_cast<int64_t>(window.stride[dimension])) {
-    const auto dilation = static_cast<int64_t>(window.dilation[dimension]);
-    auto padding = static_cast<int64_t>(window.padding[dimension]);
-    growth = dilation * static_cast<int64_t>(window.kernel[dimension] - 1) + 1 +
+      : stride(static_cast<int64_t>(window.along(dimension).stride)) {
+    const Axis given = window.along(dimension);
+    const auto dilation = static_cast<int64_t>(given.dilation);
+    auto padding = static_cast<int64_t>(given.padding);
+    growth = dilation * static_cast<int64_t>(given.kernel - 1) + 1 +
              static_cast<int64_t>(output_padding) - stride;
     if (window.same_padding) {
       padding =
           (std::max<int64_t>(growth, 0) + ((window.flags & TW_LARGER_HALF_FIRST) != 0 ? 1 : 0)) / 2;
       growth = std::min<int64_t>(growth, 0);
     } else {
-      growth -= padding + static_cast<int64_t>(window.padding[dimension + 2]);
+      growth -= padding + static_cast<int64_t>(given.end_padding);
     }
     phase_dilation = dilation / std::gcd(dilation, stride);
 
     std::map<int64_t, size_t> places;
-    for (size_t tap = window.kernel[dimension]; tap-- > 0;) {
+    for (size_t tap = given.kernel; tap-- > 0;) {
       const int64_t output = static_cast<int64_t>(tap) * dilation - padding;
       const int64_t shift = divide_down(output, stride), first = output - shift * stride;
       const auto [place, is_new] = places.emplace(first, phases.size());
@@ -67,30 +69,43 @@ struct TransposedAxis {
   std::vector<AxisPhase> phases;
 };
 
+// The height, the width and the depth. An image has one phase along its depth, of one tap.
+using Axes = std::array<TransposedAxis, 3>;
+using Amounts = std::array<size_t, 3>;
+
 struct Phase {
-  const AxisPhase* axes[2];
+  size_t taps() const { return axes[0]->taps.size() * axes[1]->taps.size() * axes[2]->taps.size(); }
+
+  const AxisPhase* axes[3];
   std::shared_ptr<const Operator> convolution;
 };
 
+tw_layout as_batch_of_one(tw_layout volume) {
+  for (size_t* values : {volume.dims, volume.strides})
+    std::shift_right(values, values + volume.rank + 1, 1);
+  ++volume.rank, volume.dims[0] = 1, volume.strides[0] = volume.dims[1] * volume.strides[1];
+  return volume;
+}
+
+// Its tensors have rank 4, so a volume's slices are its images.
 class TransposedPlan final : public Plan {
  public:
-  TransposedPlan(const Tensors& layouts, const std::array<TransposedAxis, 2>& axes,
+  TransposedPlan(const Tensors& layouts, const Axes& axes, bool is_volume,
                  std::span<const Phase> phases, const PlanOptions& options,
                  ChannelEpilogue epilogue)
-      : Plan(layouts),
-        strides_{static_cast<size_t>(axes[0].stride), static_cast<size_t>(axes[1].stride)} {
-    grain = {.rows = strides_[0], .columns = strides_[1]};
+      : Plan(layouts), is_volume_(is_volume) {
+    for (size_t axis = 0; axis < 3; ++axis) strides_[axis] = static_cast<size_t>(axes[axis].stride);
+    grain = {.images = strides_[kDepthAxis], .rows = strides_[0], .columns = strides_[1]};
     size_t pixels = 0;
     for (const Phase& phase : phases) {
       PlanOptions own = options;
       own.max_weight_bytes /= phases.size();
-      const size_t down_taps = phase.axes[0]->taps.size(), across_taps = phase.axes[1]->taps.size();
-      if (down_taps * across_taps == 1 && own.algorithm.starts_with("winograd"))
-        own.algorithm = "auto";
+      if (phase.taps() == 1 && own.algorithm.starts_with("winograd")) own.algorithm = "auto";
       // A dilated Winograd may not compute boxes.
-      const bool dilated = (down_taps > 1 && axes[0].phase_dilation > 1) ||
-                           (across_taps > 1 && axes[1].phase_dilation > 1);
-      if (dilated && own.algorithm == "auto") own.algorithm = "direct";
+      for (size_t axis = 0; axis < 3 && own.algorithm == "auto"; ++axis) {
+        if (phase.axes[axis]->taps.size() > 1 && axes[axis].phase_dilation > 1)
+          own.algorithm = "direct";
+      }
       pixels += add(phase, own);
     }
     if (pixels != extents.pixels()) plan_bias(std::move(epilogue));
@@ -108,7 +123,7 @@ class TransposedPlan final : public Plan {
         };
         return Range{count_before(outputs.begin), count_before(outputs.end)};
       };
-      const Region box = {.images = region.images,
+      const Region box = {.images = in_phase(region.images, kDepthAxis),
                           .rows = in_phase(region.rows, 0),
                           .columns = in_phase(region.columns, 1),
                           .channels = region.channels};
@@ -123,7 +138,7 @@ class TransposedPlan final : public Plan {
  private:
   struct Part {
     std::unique_ptr<Plan> plan;
-    size_t first_output[2];
+    Amounts first_output;
     size_t input_offset, output_offset;
   };
 
@@ -131,25 +146,28 @@ class TransposedPlan final : public Plan {
   size_t add(const Phase& phase, const PlanOptions& options) {
     tw_layout input = tensors.input(), output = tensors.output();
     Part part = {};
-    for (size_t axis = 0; axis < 2; ++axis) {
+    for (size_t axis = 0; axis < 3; ++axis) {
       const AxisPhase& along = *phase.axes[axis];
+      const size_t dim = dimension_of(axis, input);
       const int64_t skipped = std::max<int64_t>(-along.before, 0);
       const int64_t kept =
-          static_cast<int64_t>(input.dims[axis + 1]) - skipped + std::min<int64_t>(along.after, 0);
-      if (kept <= 0 || along.first_output >= output.dims[axis + 1]) return 0;
+          static_cast<int64_t>(input.dims[dim]) - skipped + std::min<int64_t>(along.after, 0);
+      if (kept <= 0 || along.first_output >= output.dims[dim]) return 0;
       part.first_output[axis] = along.first_output;
-      part.input_offset += static_cast<size_t>(skipped) * input.strides[axis + 1];
-      part.output_offset += along.first_output * output.strides[axis + 1];
-      input.dims[axis + 1] = static_cast<size_t>(kept);
-      output.dims[axis + 1] = divide_up(output.dims[axis + 1] - along.first_output, strides_[axis]);
-      output.strides[axis + 1] *= std::min(strides_[axis], tensors.output().dims[axis + 1]);
+      part.input_offset += static_cast<size_t>(skipped) * input.strides[dim];
+      part.output_offset += along.first_output * output.strides[dim];
+      input.dims[dim] = static_cast<size_t>(kept);
+      output.dims[dim] = divide_up(output.dims[dim] - along.first_output, strides_[axis]);
+      output.strides[dim] *= std::min(strides_[axis], tensors.output().dims[dim]);
     }
+    if (is_volume_) input = as_batch_of_one(input), output = as_batch_of_one(output);
     part.plan = phase.convolution->plan({.inputs = {input}, .outputs = {output}}, options);
     const Plan& plan = *parts_.emplace_back(std::move(part)).plan;
 
     const auto widen = [](size_t& common, size_t own, size_t length) {
       common = std::min(std::lcm(common, own), length);
     };
+    widen(grain.images, plan.grain.images * strides_[kDepthAxis], extents.images);
     widen(grain.rows, plan.grain.rows * strides_[0], extents.rows);
     widen(grain.columns, plan.grain.columns * strides_[1], extents.columns);
     widen(grain.channels, plan.grain.channels, extents.channels);
@@ -174,51 +192,60 @@ class TransposedPlan final : public Plan {
     scratch_bytes = std::max(scratch_bytes, fill_->scratch_bytes);
   }
 
-  size_t strides_[2];
+  bool is_volume_;
+  Amounts strides_;
   std::vector<Part> parts_;
   std::vector<float> bias_;
   std::unique_ptr<Plan> fill_;
 };
 
-// The convolution with the same channels, kernel and epilogue.
-tw_conv2d_desc as_convolution(const tw_conv_transpose2d_desc& given) {
-  tw_conv2d_desc desc = TW_CONV2D_DESC_INIT;
-  desc.window = given.window, desc.window_flags = given.window_flags;
-  desc.input_channels = given.input_channels, desc.output_channels = given.output_channels,
-  desc.groups = given.groups;
-  desc.weights = given.weights, desc.bias = given.bias, desc.clamp = given.clamp;
-  desc.arithmetic.type = TW_TYPE_NONE;
-  return desc;
-}
+// What the descriptors for images and for volumes have in common.
+struct TransposedDesc {
+  explicit TransposedDesc(const auto& given)
+      : filter(filter_desc(given)),
+        window(Window::of(given.window, given.window_flags)),
+        weight_order(given.weight_order),
+        weight_type(given.weight_type) {
+    if (weight_order != TW_OHWI && weight_order != TW_IOHW)
+      invalid("weight_order is %d: it must be TW_OHWI or TW_IOHW", weight_order);
+    if (weight_type != TW_F32 && weight_type != TW_F16)
+      invalid("weight_type is %s: it must be f32 or f16", type_name(weight_type));
+    if (const size_t most = std::ranges::max(given.output_padding); most > kMaxWindow)
+      invalid("output_padding is %zu: it must be at most %zu", most, kMaxWindow);
+    filter.arithmetic.type = TW_TYPE_NONE;
+    for (size_t axis = 0; axis < window.axes; ++axis)
+      output_padding[axis] = given.output_padding[(axis + window.axes - 2) % window.axes];
+  }
 
-const tw_conv_transpose2d_desc& checked(const tw_conv_transpose2d_desc& desc) {
-  if (desc.weight_order != TW_OHWI && desc.weight_order != TW_IOHW)
-    invalid("weight_order is %d: it must be TW_OHWI or TW_IOHW", desc.weight_order);
-  if (desc.weight_type != TW_F32 && desc.weight_type != TW_F16)
-    invalid("weight_type is %s: it must be f32 or f16", type_name(desc.weight_type));
-  if (const size_t most = std::ranges::max(desc.output_padding); most > kMaxWindow)
-    invalid("output_padding is %zu: it must be at most %zu", most, kMaxWindow);
-  return desc;
-}
+  tw_conv2d_desc filter;  // the convolution with the same channels and epilogue
+  Window window;
+  Amounts output_padding = {};
+  tw_weight_order weight_order;
+  tw_type weight_type;
+};
 
 class TransposedConvolution final : public Operator {
  public:
-  explicit TransposedConvolution(const tw_conv_transpose2d_desc& desc)
-      : filter_(as_convolution(checked(desc))),
-        axes_{{{filter_.window, 0, desc.output_padding[0]},
-               {filter_.window, 1, desc.output_padding[1]}}} {
-    if (const double phases = 1.0 * axes_[0].phases.size() * axes_[1].phases.size();
+  explicit TransposedConvolution(const TransposedDesc& desc)
+      : filter_(desc.filter, desc.window),
+        axes_{{{desc.window, 0, desc.output_padding[0]},
+               {desc.window, 1, desc.output_padding[1]},
+               {desc.window, kDepthAxis, desc.output_padding[kDepthAxis]}}} {
+    if (const double phases =
+            1.0 * axes_[0].phases.size() * axes_[1].phases.size() * axes_[2].phases.size();
         phases > kMaxPhases)
       unsupported("the kernel and the stride make %.0f phases: the limit is %zu", phases,
                   kMaxPhases);
     std::vector<float> widened;
     if (desc.weight_type == TW_F16)
-      widened = widened_f16(desc.weights, desc.output_channels * filter_.depth());
+      widened = widened_f16(desc.filter.weights, desc.filter.output_channels * filter_.depth());
     const float* weights =
-        widened.empty() ? static_cast<const float*>(desc.weights) : widened.data();
-    for (const AxisPhase& down : axes_[0].phases) {
-      for (const AxisPhase& across : axes_[1].phases)
-        add_phase({{&down, &across}, nullptr}, desc, weights);
+        widened.empty() ? static_cast<const float*>(desc.filter.weights) : widened.data();
+    for (const AxisPhase& deep : axes_[kDepthAxis].phases) {
+      for (const AxisPhase& down : axes_[0].phases) {
+        for (const AxisPhase& across : axes_[1].phases)
+          add_phase({{&down, &across, &deep}, nullptr}, desc, weights);
+      }
     }
   }
 
@@ -229,70 +256,90 @@ class TransposedConvolution final : public Operator {
   std::vector<tw_layout> infer(std::span<const tw_layout> inputs) const override {
     const tw_layout& input = inputs[kInput];
     filter_.check_type(arithmetic_type(input.type, "input.type"));
-    require_rank(input, "input", 4, "[N, H, W, C]");
+    require_spatial_rank(input, filter_.window.axes);
     filter_.check_channels_of(input);
-    const size_t dims[] = {input.dims[0], axes_[0].output_length(input.dims[1], "height"),
-                           axes_[1].output_length(input.dims[2], "width"),
-                           filter_.groups * filter_.outputs};
-    return {shape_only(input.type, dims)};
+    tw_layout output = shape_only(input.type, dims_of(input));
+    for (size_t axis = 0; axis < filter_.window.axes; ++axis) {
+      size_t& length = output.dims[dimension_of(axis, input)];
+      length = axes_[axis].output_length(length, kAxisNames[axis]);
+    }
+    output.dims[output.rank - 1] = filter_.groups * filter_.outputs;
+    return {output};
   }
 
   std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override {
-    const bool lacks_winograd =
-        filter_.taps() == phases_.size() || axes_[0].phase_dilation * axes_[1].phase_dilation != 1;
+    const bool lacks_winograd = filter_.taps() == phases_.size() ||
+                                std::ranges::any_of(axes_, [](const TransposedAxis& axis) {
+                                  return axis.phase_dilation != 1;
+                                });
     if (lacks_winograd && options.algorithm != "paired") require_direct(options);
     ChannelEpilogue epilogue = filter_.epilogue;
     epilogue.append(options.fused);
-    return std::make_unique<TransposedPlan>(tensors, axes_, phases_, options, std::move(epilogue));
+    const bool is_volume = filter_.window.axes == 3;
+    const auto plan_images = [&](const Tensors& images) {
+      return std::make_unique<TransposedPlan>(images, axes_, is_volume, phases_, options, epilogue);
+    };
+    return is_volume ? plan_volumes(tensors, SlicesAs::images, plan_images) : plan_images(tensors);
   }
 
  private:
-  void add_phase(Phase phase, const tw_conv_transpose2d_desc& whole, const float* weights) {
-    tw_conv2d_desc desc = as_convolution(whole);
-    desc.window = TW_WINDOW_INIT, desc.window_flags = 0;
-    for (size_t axis = 0; axis < 2; ++axis) {
+  void add_phase(Phase phase, const TransposedDesc& whole, const float* weights) {
+    Window window = {TW_WINDOW_INIT, 0, whole.window.axes};
+    for (size_t axis = 0; axis < window.axes; ++axis) {
       const AxisPhase& along = *phase.axes[axis];
       const auto padding = [](int64_t amount) {
-        return static_cast<size_t>(std::clamp<int64_t>(amount, 0, kMaxBytes));
+        if (amount > static_cast<int64_t>(kMaxWindow))
+          unsupported("a phase has a padding of %jd: the limit is %zu", intmax_t{amount},
+                      kMaxWindow);
+        return static_cast<size_t>(std::max<int64_t>(amount, 0));
       };
-      desc.window.kernel[axis] = along.taps.size();
-      desc.window.dilation[axis] =
-          along.taps.size() > 1 ? static_cast<size_t>(axes_[axis].phase_dilation) : 1;
-      desc.window.padding[axis] = padding(along.before),
-      desc.window.padding[axis + 2] = padding(along.after);
+      window.set(
+          axis,
+          {.kernel = along.taps.size(),
+           .dilation = along.taps.size() > 1 ? static_cast<size_t>(axes_[axis].phase_dilation) : 1,
+           .padding = padding(along.before),
+           .end_padding = padding(along.after)});
     }
 
+    std::vector<size_t> own_taps;
+    for (const size_t z : phase.axes[kDepthAxis]->taps) {
+      for (const size_t y : phase.axes[0]->taps) {
+        for (const size_t x : phase.axes[1]->taps)
+          own_taps.push_back((z * filter_.window.kernel[0] + y) * filter_.window.kernel[1] + x);
+      }
+    }
     const size_t inputs = filter_.inputs, outputs = filter_.outputs, taps = filter_.taps();
     const bool ohwi = whole.weight_order == TW_OHWI;
     const size_t input_stride = ohwi ? 1 : outputs * taps,
                  output_stride = ohwi ? taps * inputs : taps, tap_stride = ohwi ? inputs : 1;
-    std::vector<float> own(whole.output_channels * phase.axes[0]->taps.size() *
-                           phase.axes[1]->taps.size() * inputs);
+    tw_conv2d_desc desc = whole.filter;
+    std::vector<float> own(desc.output_channels * own_taps.size() * inputs);
     float* next = own.data();
-    for (size_t output = 0; output < whole.output_channels; ++output) {
+    for (size_t output = 0; output < desc.output_channels; ++output) {
       const float* channel =
           weights + output / outputs * outputs * taps * inputs + output % outputs * output_stride;
-      for (const size_t y : phase.axes[0]->taps) {
-        for (const size_t x : phase.axes[1]->taps) {
-          for (size_t i = 0; i < inputs; ++i)
-            *next++ = channel[(y * filter_.window.kernel[1] + x) * tap_stride + i * input_stride];
-        }
+      for (const size_t tap : own_taps) {
+        for (size_t i = 0; i < inputs; ++i) *next++ = channel[tap * tap_stride + i * input_stride];
       }
     }
     desc.weights = own.data();
-    phase.convolution = create(desc);
+    phase.convolution = create_convolution(desc, window);
     phases_.push_back(std::move(phase));
   }
 
   Filter filter_;
-  std::array<TransposedAxis, 2> axes_;
+  Axes axes_;
   std::vector<Phase> phases_;
 };
 
 }  // namespace
 
 std::shared_ptr<Operator> create(const tw_conv_transpose2d_desc& desc) {
-  return std::make_shared<TransposedConvolution>(desc);
+  return std::make_shared<TransposedConvolution>(TransposedDesc(desc));
+}
+
+std::shared_ptr<Operator> create(const tw_conv_transpose3d_desc& desc) {
+  return std::make_shared<TransposedConvolution>(TransposedDesc(desc));
 }
 
 std::shared_ptr<const Operator> fold_upsampling(const Filter& filter, const PackedWeights& weights,

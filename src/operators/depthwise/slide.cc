@@ -98,8 +98,8 @@ class SlidePlan final : public DepthwisePlan {
 
 const SlideKernel* slide_kernel(const ConvRequest& request, const DepthwiseWeights& weights) {
   const auto &h = request.geometry.h, &w = request.geometry.w;
-  const bool suits = h.kernel == 3 && w.kernel == 3 && h.stride == w.stride &&
-                     (w.stride == 1 || h.dilation * w.dilation == 1) &&
+  const bool suits = request.geometry.z.is_one_to_one() && h.kernel == 3 && w.kernel == 3 &&
+                     h.stride == w.stride && (w.stride == 1 || h.dilation * w.dilation == 1) &&
                      w.output >= kFewestOutputs * w.dilation / w.stride && !weights.permutes &&
                      request.filter.groups >= weights.lanes;
   return find_kernel<SlideKernel>([&](const SlideKernel& k) {

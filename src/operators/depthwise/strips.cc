@@ -79,8 +79,11 @@ class StripPlan final : public DepthwisePlan {
   }
 
  private:
-  // Points the kernel at the input under a strip, and returns the end of its rows.
-  DepthwiseRow* list_rows(const void* input, Pixel first, size_t outputs, DepthwiseRow* row) const {
+  // Points the kernel at the input under a strip in one slice, and returns the end of its rows.
+  DepthwiseRow* list_rows(const void* input, Pixel first, size_t kz, size_t outputs,
+                          DepthwiseRow* row) const {
+    const size_t image = geometry_.z.start(first.n) + kz * geometry_.z.dilation;
+    if (image >= geometry_.z.input) return row;
     const auto &h = geometry_.h, &w = geometry_.w;
     const Range kernel_rows = h.taps(first.y);
     const size_t reach = (outputs - 1) * strip_.stride + strip_.taps;
@@ -91,9 +94,9 @@ class StripPlan final : public DepthwisePlan {
       const Range live = inside(start, column_step_, reach, w.input);
       for (size_t ky = kernel_rows.begin; ky < kernel_rows.end; ++ky) {
         const void* pixel =
-            geometry_.input.at(input, first.n, h.start(first.y) + ky * h.dilation, start);
+            geometry_.input.at(input, image, h.start(first.y) + ky * h.dilation, start);
         for (size_t i = 0; i < filter_.inputs; ++i, ++row) {
-          row->first_weight = (ky * filter_.inputs + i) * w.kernel + kx;
+          row->first_weight = ((kz * h.kernel + ky) * filter_.inputs + i) * w.kernel + kx;
           row->ahead = prefetches_ && ky + h.stride >= h.kernel && i == 0
                            ? advance(pixel, outputs * strip_.stride * step)
                            : nullptr;
@@ -122,7 +125,10 @@ class StripPlan final : public DepthwisePlan {
         args.strips = std::clamp<size_t>(clear, 1, strips.end_of_equals(strip) - strip);
       }
       args.strip_stride = span * geometry_.w.stride * geometry_.input.pixel;
-      args.row_count = list_rows(buffers.inputs[kInput], pixel, args.outputs, rows) - rows;
+      DepthwiseRow* end = rows;
+      for (size_t kz = 0; kz < geometry_.z.kernel; ++kz)
+        end = list_rows(buffers.inputs[kInput], pixel, kz, args.outputs, end);
+      args.row_count = end - rows;
       args.out = geometry_.output.at(buffers.outputs[kOutput], pixel.n, pixel.y, pixel.x);
       if (const void* addend = residual(buffers))
         args.residual = geometry_.residual.at(addend, pixel.n, pixel.y, pixel.x);

@@ -34,18 +34,15 @@ std::vector<float> channel_scales(const tw_arithmetic& given, size_t channels) {
 
 }  // namespace
 
-Filter::Filter(const tw_conv2d_desc& desc)
-    : FilterShape{.window = {desc.window, desc.window_flags},
-                  .groups = desc.groups,
-                  .inputs = 0,
-                  .outputs = 0},
+Filter::Filter(const tw_conv2d_desc& desc, const Window& slides)
+    : FilterShape{.window = slides, .groups = desc.groups, .inputs = 0, .outputs = 0},
       weight_type(arithmetic_type(desc.arithmetic.weight_type, "arithmetic.weight_type")),
       input(desc.arithmetic.input),
       output(desc.arithmetic.output),
       epilogue{.clamp = check_clamp(desc.clamp)} {
   if ((window.flags & ~tw_window_flags{TW_LARGER_HALF_FIRST}) != 0)
     invalid("window_flags is %#zx: a convolution takes only TW_LARGER_HALF_FIRST", window.flags);
-  check_window(window);
+
   if (groups == 0) invalid("groups is 0: it must be at least 1");
   check_channels(desc.input_channels, "input_channels", groups);
   check_channels(desc.output_channels, "output_channels", groups);
@@ -57,7 +54,9 @@ Filter::Filter(const tw_conv2d_desc& desc)
   }
   inputs = desc.input_channels / groups;
   outputs = desc.output_channels / groups;
-  checked_product({desc.output_channels, taps(), inputs, sizeof(float)}, "the weights");
+  checked_product({desc.output_channels, window.z.kernel, window.kernel[0], window.kernel[1],
+                   inputs, sizeof(float)},
+                  "the weights");
 
   // A type that does not go with the weights is the likelier mistake, so it is reported first.
   if (type && is_quantized(*type) != is_quantized(weight_type)) check_type(*type);

@@ -39,7 +39,8 @@ struct FilterShape {
 };
 
 struct Filter : FilterShape {
-  explicit Filter(const tw_conv2d_desc& desc);  // checks it
+  // Checks the descriptor, whose own window it ignores.
+  Filter(const tw_conv2d_desc& desc, const Window& slides);
 
   // Refuses tensors of a type that does not go with the weights or the zero points.
   void check_type(Type tensors) const;
@@ -55,6 +56,15 @@ struct Filter : FilterShape {
   // Its clamp is in real values. For int8 its scales take each channel's sum to the output's steps.
   ChannelEpilogue epilogue;
 };
+
+// All of another convolution's descriptor but its window and its arithmetic.
+tw_conv2d_desc filter_desc(const auto& given) {
+  tw_conv2d_desc desc = TW_CONV2D_DESC_INIT;
+  desc.input_channels = given.input_channels, desc.output_channels = given.output_channels;
+  desc.groups = given.groups;
+  desc.weights = given.weights, desc.bias = given.bias, desc.clamp = given.clamp;
+  return desc;
+}
 
 // Weights of f32, in either order.
 class GivenWeights {

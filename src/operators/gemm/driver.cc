@@ -211,7 +211,8 @@ const float* ProductDriver::input_to_prefetch(const Operands& at, Pixel pixel) c
   const size_t y =
       std::min(geometry.h.start(pixel.y) + geometry.h.extent() - 1, geometry.h.input - 1);
   return geometry.input.at(static_cast<const float*>(at.input),
-                           std::min(pixel.n, geometry.batch - 1), y, geometry.w.start(pixel.x));
+                           std::min(pixel.n * geometry.z.stride, geometry.z.input - 1), y,
+                           geometry.w.start(pixel.x));
 }
 
 void ProductDriver::multiply_tile(const Operands& at, const Block& block,

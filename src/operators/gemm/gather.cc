@@ -13,7 +13,10 @@ WindowGatherer::WindowGatherer(const Geometry& geometry, size_t dense_bytes, con
                   (geometry.w.dilation == 1 &&
                    geometry.input.pixel == format.channels * size_of(format.src))),
       tap_bytes_(format.channels * size_of(format.dst)),
-      dense_bytes_(dense_bytes) {}
+      dense_bytes_(dense_bytes),
+      spills_((geometry.taps() - geometry.w.kernel) * tap_bytes_ +
+                  widener_.width() * size_of(format.dst) >
+              format.row_bytes) {}
 
 // Short runs are read as whole vectors wherever that stays inside the input. What they spill, the
 // next run overwrites, or a zero weight meets.
@@ -57,37 +60,46 @@ void WindowGatherer::gather_clipped(const void* input, const void* corner, Pixel
            .inner = {columns.size() / run_taps, w.dilation * geometry_.input.pixel, tap_bytes_}});
     done = tap + columns.size();
   }
-  pad(dst + done * tap_bytes_, geometry_.taps() - done);
+  pad(dst + done * tap_bytes_, h.kernel * w.kernel - done);
+}
+
+void WindowGatherer::gather_slice(const void* input, const void* corner, Pixel pixel, size_t pixels,
+                                  std::byte* dst) const {
+  const auto &h = geometry_.h, &w = geometry_.w;
+  const ImageStrides& strides = geometry_.input;
+  const Loop down = {h.kernel, h.dilation * strides.row, w.kernel * tap_bytes_};
+  if (!geometry_.is_interior(pixel)) return gather_clipped(input, corner, pixel, dst);
+  if (!dense_taps_)
+    return widen(
+        input,
+        {corner, dst, format_.channels, {w.kernel, w.dilation * strides.pixel, tap_bytes_}, down});
+  const Loop along = {pixels, w.stride * strides.pixel, format_.row_bytes};
+  // The long loop is best inside.
+  const bool along_inside = h.kernel == 1 || !spills_;
+  widen(input, {corner, dst, w.kernel * format_.channels, along_inside ? along : down,
+                along_inside ? down : along});
 }
 
 void WindowGatherer::gather(const void* input, size_t first_channel, const PixelWalk& walk,
                             Pixel first, size_t pixels, std::byte* rows) const {
-  const auto &h = geometry_.h, &w = geometry_.w;
-  const ImageStrides& strides = geometry_.input;
-  const Loop down = {h.kernel, h.dilation * strides.row, w.kernel * tap_bytes_};
+  const Axis& z = geometry_.z;
+  const size_t slice_taps = geometry_.h.kernel * geometry_.w.kernel;
+  const bool joins = dense_taps_ && (z.kernel == 1 || !spills_);
   Pixel pixel = first;
   for (size_t taken = 0; pixels != 0; pixels -= taken, rows += taken * format_.row_bytes) {
-    const void* corner = strides.at(advance(input, first_channel * size_of(format_.src)), pixel.n,
-                                    h.start(pixel.y), w.start(pixel.x));
-    taken = 1;
-    if (!geometry_.is_interior(pixel)) {
-      gather_clipped(input, corner, pixel, rows);
-    } else if (!dense_taps_) {
-      widen(input, {corner,
-                    rows,
-                    format_.channels,
-                    {w.kernel, w.dilation * strides.pixel, tap_bytes_},
-                    down});
-    } else {
-      taken = std::min({pixels, walk.left_in_row(pixel), geometry_.interior_columns.end - pixel.x});
-      const Loop along = {taken, w.stride * strides.pixel, format_.row_bytes};
-      // The long loop is best inside, unless the last run would then spill into the next pixel's
-      // row.
-      const bool along_inside =
-          h.kernel == 1 ||
-          (h.kernel - 1) * down.dst + widener_.width() * size_of(format_.dst) <= format_.row_bytes;
-      widen(input, {corner, rows, w.kernel * format_.channels, along_inside ? along : down,
-                    along_inside ? down : along});
+    taken =
+        joins && geometry_.is_interior(pixel)
+            ? std::min({pixels, walk.left_in_row(pixel), geometry_.interior_columns.end - pixel.x})
+            : 1;
+    const void* corner =
+        geometry_.corner(advance(input, first_channel * size_of(format_.src)), pixel);
+    for (size_t kz = 0; kz < z.kernel; ++kz) {
+      std::byte* const dst = rows + kz * slice_taps * tap_bytes_;
+      if (z.start(pixel.n) + kz * z.dilation < z.input) {
+        gather_slice(input, geometry_.input.at(corner, kz * z.dilation, 0, 0), pixel, taken, dst);
+      } else {
+        for (size_t i = 0; i < taken; ++i) pad(dst + i * format_.row_bytes, slice_taps);
+      }
     }
     walk.move(pixel, taken);
   }

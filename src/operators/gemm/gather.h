@@ -32,6 +32,9 @@ class WindowGatherer {
   void widen(const void* input, WidenArgs args) const;
   void pad(std::byte* dst, size_t taps) const;
   void gather_clipped(const void* input, const void* corner, Pixel pixel, std::byte* dst) const;
+  // The taps in one slice, for adjacent pixels that are all interior, or just one.
+  void gather_slice(const void* input, const void* corner, Pixel pixel, size_t pixels,
+                    std::byte* dst) const;
 
   Geometry geometry_;
   Format format_;
@@ -40,6 +43,7 @@ class WindowGatherer {
   bool dense_taps_;   // whether the taps along a kernel row are adjacent in memory
   size_t tap_bytes_;  // once gathered
   size_t dense_bytes_;
+  bool spills_;  // whether a row's last run may reach into the next row
 };
 
 }  // namespace tw

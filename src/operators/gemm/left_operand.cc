@@ -46,7 +46,7 @@ LeftOperand::LeftOperand(const Product& product, const tw_layout& layout, size_t
     reserve_prepared(product, layout, longest, scratch_bytes);
     return;
   }
-  if (product.type == Type::f32 && !product.transposed()) {
+  if (product.type == Type::f32 && !product.transposed() && geometry_.has_flat_windows()) {
     dense_taps_ = geometry_.w.kernel > 1 && geometry_.w.dilation == 1 &&
                   geometry_.input.pixel == inputs_ * sizeof(float);
     if (!geometry_.pointwise)
@@ -99,7 +99,7 @@ void LeftOperand::reserve_prepared(const Product& product, const tw_layout& layo
                              checked_product({strip_rows_, row_bytes_}, "the workspace"));
 
   const bool in_place = product.type == Type::f32 && geometry_.taps() == 1 &&
-                        geometry_.is_interior({0, 0, 0}) &&
+                        geometry_.has_flat_windows() && geometry_.is_interior({0, 0, 0}) &&
                         geometry_.is_interior({0, geometry_.h.output - 1, geometry_.w.output - 1});
   if (in_place) return;
   gatherer_.emplace(
@@ -124,10 +124,8 @@ void LeftOperand::prepare(const void* input, const PixelWalk& walk, Pixel first,
     args.count = std::min(pixels, kMaxTileRows);
     if (gatherer_) gatherer_->gather(input, 0, walk, first, args.count, gathered_.in(scratch));
     for (size_t i = 0; i < args.count; ++i, walk.move(first, 1)) {
-      rows[i] = static_cast<const float*>(
-          gatherer_ ? gathered_.in(scratch) + i * row_bytes_
-                    : geometry_.input.at(input, first.n, geometry_.h.start(first.y),
-                                         geometry_.w.start(first.x)));
+      rows[i] = static_cast<const float*>(gatherer_ ? gathered_.in(scratch) + i * row_bytes_
+                                                    : geometry_.corner(input, first));
     }
     pairs_->kernel.prepare(args);
   }
@@ -169,9 +167,7 @@ size_t LeftOperand::list_runs(const float* input, std::span<const Pixel> pixels,
   };
 
   const float* corners[kMaxTileRows] = {};
-  for (size_t i = 0; i < pixels.size(); ++i) {
-    corners[i] = strides.at(input, pixels[i].n, h.start(pixels[i].y), w.start(pixels[i].x));
-  }
+  for (size_t i = 0; i < pixels.size(); ++i) corners[i] = geometry_.corner(input, pixels[i]);
   const size_t runs = for_each_run([&](const float** run, size_t dy, size_t dx) {
 #pragma GCC unroll kMaxTileRows
     for (size_t i = 0; i < kMaxTileRows; ++i) run[i] = strides.at(corners[i], 0, dy, dx);

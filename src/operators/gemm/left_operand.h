@@ -2,8 +2,8 @@
 //
 // Floats whose channels are adjacent are read where they are: a row is a pointer for each tap, and
 // a tap in the padding points to zeros. That makes a convolution a matrix product without a copy.
-// Any other operand is first copied to f32 rows, a strip at a time. So is that of a paired product,
-// whose kernel prepares the rows.
+// Any other operand, and any window across the slices of a volume, is first copied to f32 rows, a
+// strip at a time. So is that of a paired product, whose kernel prepares the rows.
 #pragma once
 
 #include <cstddef>

@@ -109,8 +109,9 @@ class FlatPlan final : public PoolPlan {
 
 std::unique_ptr<Plan> plan_flat(const PoolProblem& p) {
   const size_t channels = p.channels(), pixel = channels * size_of(p.type);
-  if (requantizes_maxima(p) || p.input.pixel != pixel || p.output.pixel != pixel ||
-      std::max(p.h.kernel, p.w.kernel) > kMaxPoolTaps || line_pixels(p.w) > kLongestLine / channels)
+  if (!p.z.is_one_to_one() || requantizes_maxima(p) || p.input.pixel != pixel ||
+      p.output.pixel != pixel || std::max(p.h.kernel, p.w.kernel) > kMaxPoolTaps ||
+      line_pixels(p.w) > kLongestLine / channels)
     return nullptr;
   const auto* kernel = find_kernel<FlatPoolKernel>([&](const FlatPoolKernel& k) {
     return k.reduction == p.reduction && k.type == p.type &&

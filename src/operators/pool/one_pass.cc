@@ -27,19 +27,19 @@ class OnePassPlan final : public PoolPlan {
     const auto &h = p_.h, &w = p_.w;
     const Range rows = h.taps(y);
     const bool dense = p_.input.pixel == block.channels * size_of(p_.type) &&
-                       p_.input.row == w.input * p_.input.pixel;
+                       p_.input.row == w.input * p_.input.pixel && block.slices == 1;
     const void* end = dense ? p_.input.at(block.input, 0, h.input, 0) : nullptr;
     for_each_stretch(w, interior_, block.columns, [&](Range outputs, Range columns) {
       const bool shares =
           window_ != nullptr && outputs.size() >= window_->outputs && rows.size() > 1;
       size_t taps[kMaxPoolTaps], count = 0;
-      for (size_t i = 0; i < rows.size(); ++i) {
+      for (size_t i = 0; i < block.slices * rows.size(); ++i) {
         for (size_t j = 0; j < (shares ? 1 : columns.size()); ++j)
-          taps[count++] = i * h.dilation * p_.input.row + j * w.dilation * p_.input.pixel;
+          taps[count++] = row_offset(i, rows) + j * w.dilation * p_.input.pixel;
       }
       const void* src = p_.input.at(block.input, 0, h.start(y) + rows.begin * h.dilation,
                                     w.start(outputs.begin) + columns.begin * w.dilation);
-      const Finish finish = finish_for(y, rows, outputs.begin, columns);
+      const Finish finish = finish_for(block, y, rows, outputs.begin, columns);
       CombineArgs args = {src, taps, count, 0, 0, w.stride * p_.input.pixel, nullptr, 0};
       if (dense && y + 2 < h.output) args.ahead = ahead_;
       if (shares) return window_->run(to_output(p_.reduction, block, y, outputs, finish, args));
@@ -55,10 +55,10 @@ class OnePassPlan final : public PoolPlan {
 }  // namespace
 
 std::unique_ptr<Plan> plan_one_pass(const PoolProblem& p) {
-  if (requantizes_maxima(p) || p.h.kernel > kMaxPoolTaps / p.w.kernel) return nullptr;
+  if (requantizes_maxima(p) || p.h.kernel > kMaxPoolTaps / p.w.kernel / p.z.kernel) return nullptr;
   const auto* window = find_kernel<WindowKernel>([&](const WindowKernel& k) {
     return k.reduction == p.reduction && k.type == p.type && k.stride == p.w.stride &&
-           k.width <= p.channels() && p.w.kernel == 3 && p.w.dilation == 1;
+           k.width <= p.channels() && p.w.kernel == 3 && p.w.dilation == 1 && p.z.kernel == 1;
   });
   const PoolSlots slots(p);
   if (window == nullptr && slots.one_pass > slots.separable) return nullptr;

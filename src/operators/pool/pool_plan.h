@@ -18,6 +18,10 @@ inline bool shares_work(const Axis& axis) {
   return axis.kernel > kMaxPoolTaps && axis.kernel > 4 * axis.stride;
 }
 
+inline bool scans_rows(const PoolProblem& p) {
+  return shares_work(p.h) && p.h.dilation == 1 && p.z.kernel == 1;
+}
+
 // Maxima of int8 are otherwise only clamped.
 inline bool requantizes_maxima(const PoolProblem& p) {
   return p.reduction == Reduction::max && is_quantized(p.type) && p.rule.requantizes();
@@ -28,10 +32,10 @@ struct PoolSlots {
   explicit PoolSlots(const PoolProblem& p) {
     const size_t width =
         find_combiner(p.reduction, p.type, working_type(p.reduction, p.type))->width;
-    const double down = shares_work(p.h) && p.h.dilation == 1 ? 9.0 * p.h.stride : p.h.kernel + 2.0,
+    const double down = scans_rows(p) ? 9.0 * p.h.stride : 1.0 * p.z.kernel * p.h.kernel + 2,
                  across = shares_work(p.w) ? 12.0 * p.w.stride : p.w.kernel + 2.0;
     const double vectors = divide_up(p.channels(), width);
-    one_pass = (1.0 * p.h.kernel * p.w.kernel + 2) * vectors;
+    one_pass = (1.0 * p.z.kernel * p.h.kernel * p.w.kernel + 2) * vectors;
     separable = down * p.w.stride * p.channels() / width + across * vectors;
   }
 
@@ -45,18 +49,22 @@ class PoolPlan : public Plan {
     const auto bands = GrainSplit::at_most(region.rows, 1, band_rows_);
     for (size_t index = 0; index < region.images.size() * bands.parts(); ++index) {
       const size_t n = region.images.begin + index / bands.parts();
+      const Range slices = p_.z.taps(n);
+      const size_t image = p_.z.start(n) + slices.begin * p_.z.dilation;
       for (size_t x = region.columns.begin; x < region.columns.end; x += grain.columns) {
         const Range columns = {x, std::min(x + grain.columns, region.columns.end)};
         for (size_t c = region.channels.begin; c < region.channels.end; c += grain.channels) {
-          pool_block(
-              {.input = advance(p_.input.at(buffers.inputs[kInput], n, 0, 0), c * size_of(p_.type)),
-               .output =
-                   advance(p_.output.at(buffers.outputs[kOutput], n, 0, 0), c * size_of(p_.type)),
-               .rows = bands[index % bands.parts()],
-               .columns = columns,
-               .channels = std::min(grain.channels, region.channels.end - c),
-               .span = inside(p_.w.start(x), 1, reach(columns.size()), p_.w.input),
-               .scratch = scratch});
+          pool_block({.input = advance(p_.input.at(buffers.inputs[kInput], image, 0, 0),
+                                       c * size_of(p_.type)),
+                      .output = advance(p_.output.at(buffers.outputs[kOutput], n, 0, 0),
+                                        c * size_of(p_.type)),
+                      .slices = slices.size(),
+                      .padded_slices = p_.z.padded_taps(n),
+                      .rows = bands[index % bands.parts()],
+                      .columns = columns,
+                      .channels = std::min(grain.channels, region.channels.end - c),
+                      .span = inside(p_.w.start(x), 1, reach(columns.size()), p_.w.input),
+                      .scratch = scratch});
         }
       }
     }
@@ -65,8 +73,9 @@ class PoolPlan : public Plan {
  protected:
   // Some rows, columns and channels of one image's output.
   struct Block {
-    const void* input;  // the first channel, in the image's first pixel
+    const void* input;  // the first channel, in the first pixel of the first slice that it reads
     void* output;
+    size_t slices, padded_slices;  // under its windows, without and with the padding
     Range rows, columns;
     size_t channels;
     Range span;  // the input columns under it, counted from its first tap
@@ -91,11 +100,19 @@ class PoolPlan : public Plan {
 
   size_t reach(size_t outputs) const { return (outputs - 1) * p_.w.stride + p_.w.extent(); }
 
-  Finish finish_for(size_t y, Range rows, size_t x, Range taps) const {
+  // From a window's first row to each of its others, which run over slices and then rows.
+  size_t row_offset(size_t index, Range rows) const {
+    const size_t slice = index < rows.size() ? 0 : index / rows.size();
+    return slice * p_.z.dilation * p_.input.image +
+           (index - slice * rows.size()) * p_.h.dilation * p_.input.row;
+  }
+
+  Finish finish_for(const Block& block, size_t y, Range rows, size_t x, Range taps) const {
     if (p_.reduction == Reduction::max) return finisher_(1, 1);
-    const auto count = static_cast<double>(rows.size() * taps.size());
-    return finisher_(count,
-                     p_.count_padding ? 1.0 * p_.h.padded_taps(y) * p_.w.padded_taps(x) : count);
+    const auto count = static_cast<double>(block.slices * rows.size() * taps.size());
+    return finisher_(count, p_.count_padding ? 1.0 * block.padded_slices * p_.h.padded_taps(y) *
+                                                   p_.w.padded_taps(x)
+                                             : count);
   }
 
   // Combines lines of pixels, as one long line where both sides are dense.

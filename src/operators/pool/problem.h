@@ -15,6 +15,7 @@ struct PoolProblem {
 
   Tensors tensors;
   Axis h, w;
+  Axis z;  // across the images, if they are the slices of one volume
   ImageStrides input, output;
   Type type;
   Reduction reduction;  // max, or sum for an average

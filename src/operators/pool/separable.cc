@@ -25,7 +25,7 @@ class SeparablePlan final : public PoolPlan {
         last_(for_outputs(*find_combiner(p_.reduction, work_, p_.type))),
         requantize_(requantizes_maxima(p_) ? find_combiner(Reduction::sum, p_.type, p_.type)
                                            : nullptr),
-        scans_rows_(shares_work(p_.h) && p_.h.dilation == 1),
+        scans_rows_(scans_rows(p_)),
         shares_columns_(shares_work(p_.w)) {
     facts.kernel = first_.name;
     const size_t scanned = scans_rows_ ? std::min(p_.h.kernel, p_.h.input) : 0;
@@ -69,16 +69,22 @@ class SeparablePlan final : public PoolPlan {
       band_rows_ = std::max<size_t>(scans_rows_ ? 6 * h.kernel / h.stride : 0, 8);
   }
 
-  // Combines `count` rows of input, and `start` if there is one, into the block's span of a line.
   void combine_rows(const Block& block, size_t first, size_t count, const std::byte* start,
+                    std::byte* line) const {
+    combine_rows(block, {first, first + count}, {0, count}, start, line);
+  }
+
+  // Combines `part` of the rows of a window, and `start` if there is one, into the block's span of
+  // a line. In each slice the window has as many rows as the range, from its first.
+  void combine_rows(const Block& block, Range rows, Range part, const std::byte* start,
                     std::byte* line) const {
     const size_t pixel = block.channels * size_of(work_), shift = block.span.begin * pixel;
     size_t taps[kMaxPoolTaps];
-    for (size_t t = 0; t < count; ++t) taps[t] = t * p_.h.dilation * p_.input.row;
+    for (size_t t = 0; t < part.size(); ++t) taps[t] = row_offset(part.begin + t, rows);
     const void* src =
-        p_.input.at(block.input, 0, first, p_.w.start(block.columns.begin) + block.span.begin);
+        p_.input.at(block.input, 0, rows.begin, p_.w.start(block.columns.begin) + block.span.begin);
     combine_pixels(first_,
-                   {src, taps, count, block.span.size(), block.channels, p_.input.pixel,
+                   {src, taps, part.size(), block.span.size(), block.channels, p_.input.pixel,
                     line + shift, pixel, nullptr, start != nullptr ? start + shift : nullptr},
                    {});
   }
@@ -98,10 +104,11 @@ class SeparablePlan final : public PoolPlan {
       } else {
         // Passes alternate between two lines, and end on the first.
         const std::byte* start = nullptr;
-        for (size_t done = 0; done < rows.size(); done += kMaxPoolTaps) {
-          std::byte* dst = (rows.size() - done - 1) / kMaxPoolTaps % 2 == 0 ? line : spare;
-          combine_rows(block, top + done * h.dilation, std::min(kMaxPoolTaps, rows.size() - done),
-                       start, dst);
+        const size_t count = block.slices * rows.size();
+        for (size_t done = 0; done < count; done += kMaxPoolTaps) {
+          std::byte* dst = (count - done - 1) / kMaxPoolTaps % 2 == 0 ? line : spare;
+          combine_rows(block, {top, top + rows.size()},
+                       {done, std::min(done + kMaxPoolTaps, count)}, start, dst);
           start = dst;
         }
       }
@@ -215,13 +222,13 @@ class SeparablePlan final : public PoolPlan {
     const CombineKernel& pass = requantize_ != nullptr ? *requantize_ : last_;
     const void* end = block.scratch + scratch_bytes;
     // Maxima are finished alike, whatever the padding.
-    for_each_stretch(w, p_.reduction == Reduction::max ? block.columns : interior_, block.columns,
-                     [&](Range outputs, Range columns) {
-                       const void* first =
-                           advance(src, (outputs.begin - block.columns.begin) * stride);
-                       write(pass, block, y, outputs, finish_for(y, rows, outputs.begin, columns),
-                             {first, taps, count, 0, 0, stride, nullptr, 0}, end);
-                     });
+    for_each_stretch(
+        w, p_.reduction == Reduction::max ? block.columns : interior_, block.columns,
+        [&](Range outputs, Range columns) {
+          const void* first = advance(src, (outputs.begin - block.columns.begin) * stride);
+          write(pass, block, y, outputs, finish_for(block, y, rows, outputs.begin, columns),
+                {first, taps, count, 0, 0, stride, nullptr, 0}, end);
+        });
   }
 
   Type work_;

@@ -107,6 +107,7 @@ std::vector<int32_t> IntegerWeights::bias(int shift) const {
 }
 
 const char* IntegerWeights::winograd_obstacle() const {
+  if (filter_.window.axes == 3) return "on int8 it takes only images";
   for (size_t axis = 0; axis < 2; ++axis) {
     const tw_window& window = filter_.window;
     if (window.kernel[axis] != 3 || window.stride[axis] * window.dilation[axis] != 1)

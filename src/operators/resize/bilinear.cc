@@ -5,6 +5,8 @@
 // bottom, and the lines of the last even and odd input rows are kept, so each is made only once.
 // When enlarging, nearly all the work is then the second pass, which reads L1 and writes in order.
 //
+// In a volume, a line is itself mixed from those of two slices.
+//
 // A pixel whose weight is 0 is left out, so that an infinity or a NaN in it does not spread.
 #include <optional>
 #include <utility>
@@ -15,12 +17,17 @@
 namespace tw {
 namespace {
 
+const BilinearKernel& bilinear_kernel(Type type) {
+  return *find_kernel<BilinearKernel>([&](const BilinearKernel& k) { return k.type == type; });
+}
+
 class BilinearPlan final : public ResizePlan {
  public:
-  BilinearPlan(const Tensors& layouts, LinearTaps rows, LinearTaps columns)
+  BilinearPlan(const Tensors& layouts, LinearTaps slices, LinearTaps rows, LinearTaps columns)
       : ResizePlan(layouts, 2 * sizeof(float)),
-        kernel_(*find_kernel<BilinearKernel>(
-            [&](const BilinearKernel& k) { return k.type == type_of(tensors.input().type); })),
+        kernel_(bilinear_kernel(type_of(tensors.input().type))),
+        floats_(bilinear_kernel(Type::f32)),
+        slices_(std::move(slices)),
         rows_(std::move(rows)),
         columns_(std::move(columns)) {
     facts.kernel = kernel_.name;
@@ -38,7 +45,8 @@ class BilinearPlan final : public ResizePlan {
     for (size_t& column : columns_.sources) column *= input_.pixel;
 
     constexpr double kSlotsPerVector = 6;
-    const double line_slots = kSlotsPerVector * extents.columns * extents.channels / kernel_.lanes;
+    const double line_slots = (slices_.sources.empty() ? 1 : 2.5) * kSlotsPerVector *
+                              extents.columns * extents.channels / kernel_.lanes;
     cost.slots += line_slots * extents.images * std::min(down.input, 2 * extents.rows);
     // Each band of rows starts with no lines.
     cost.block_slots = line_slots;
@@ -47,20 +55,24 @@ class BilinearPlan final : public ResizePlan {
   void compute(const Buffers& buffers, const Region& region, std::byte* scratch) const override {
     for (size_t n = region.images.begin; n < region.images.end; ++n) {
       for (size_t x = region.columns.begin; x < region.columns.end; x += grain.columns) {
-        resize_strip(input_.at(buffers.inputs[kInput], n, 0, 0), region.rows, strip_at(x),
+        const bool is_volume = !slices_.sources.empty();
+        resize_strip(input_.at(buffers.inputs[kInput], is_volume ? slices_.sources[n] : n, 0, 0),
+                     is_volume ? slices_.weights[n] : 0, region.rows, strip_at(x),
                      output_.at(buffers.outputs[kOutput], n, 0, x), scratch);
       }
     }
   }
 
  private:
-  void resize_strip(const void* image, Range rows, Range strip, void* dst,
+  void resize_strip(const void* image, float next_slice_weight, Range rows, Range strip, void* dst,
                     std::byte* scratch) const {
     size_t held[2] = {SIZE_MAX, SIZE_MAX};
     const auto line_of = [&](size_t row) {
       float* line = lines_[row % 2].in(scratch);
-      if (std::exchange(held[row % 2], row) != row)
-        make_line(advance(image, row * input_.row), strip, line);
+      if (std::exchange(held[row % 2], row) == row) return line;
+      const void* src = advance(image, row * input_.row);
+      next_slice_weight == 0 ? make_line(src, strip, line)
+                             : mix_slices(src, next_slice_weight, strip, line, scratch);
       return line;
     };
     // A dense row of output is mixed as if it were one pixel.
@@ -76,6 +88,20 @@ class BilinearPlan final : public ResizePlan {
                     .dst = advance(dst, y * output_.row),
                     .dst_stride = output_.pixel});
     }
+  }
+
+  void mix_slices(const void* src, float weight, Range strip, float* line,
+                  std::byte* scratch) const {
+    float *const first = lines_[2].in(scratch), *const second = lines_[3].in(scratch);
+    make_line(src, strip, first);
+    make_line(advance(src, input_.image), strip, second);
+    floats_.down({.first = first,
+                  .second = second,
+                  .weight = weight,
+                  .pixels = 1,
+                  .channels = extents.channels * strip.size(),
+                  .dst = line,
+                  .dst_stride = 0});
   }
 
   void make_line(const void* src, Range strip, float* line) const {
@@ -97,17 +123,19 @@ class BilinearPlan final : public ResizePlan {
     }
   }
 
-  const BilinearKernel& kernel_;
-  LinearTaps rows_, columns_;  // a column's source is an offset in bytes
+  const BilinearKernel &kernel_, &floats_;
+  LinearTaps slices_, rows_, columns_;  // a column's source is an offset in bytes
   std::optional<StepTable> steps_;
   std::vector<float> step_weights_;
-  ScratchArray<float> lines_[2];
+  ScratchArray<float> lines_[4];  // of an even row and an odd one, then of two slices
 };
 
 }  // namespace
 
-std::unique_ptr<Plan> plan_bilinear(const Tensors& tensors, LinearTaps rows, LinearTaps columns) {
-  return std::make_unique<BilinearPlan>(tensors, std::move(rows), std::move(columns));
+std::unique_ptr<Plan> plan_bilinear(const Tensors& tensors, LinearTaps slices, LinearTaps rows,
+                                    LinearTaps columns) {
+  return std::make_unique<BilinearPlan>(tensors, std::move(slices), std::move(rows),
+                                        std::move(columns));
 }
 
 }  // namespace tw

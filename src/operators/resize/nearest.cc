@@ -14,9 +14,11 @@ namespace {
 
 class NearestPlan final : public ResizePlan {
  public:
-  NearestPlan(const Tensors& layouts, std::vector<size_t> rows, std::vector<size_t> columns)
+  NearestPlan(const Tensors& layouts, std::vector<size_t> slices, std::vector<size_t> rows,
+              std::vector<size_t> columns)
       : ResizePlan(layouts, element_bytes(layouts.input().type)),
         pixels_(*find_kernel<PixelsKernel>()),
+        slices_(std::move(slices)),
         rows_(std::move(rows)),
         columns_(std::move(columns)) {
     if (input_.pixel == pixel_bytes_ && output_.pixel == pixel_bytes_) try_steps();
@@ -29,7 +31,8 @@ class NearestPlan final : public ResizePlan {
       for (Range rows = {0, region.rows.begin}; rows.end < region.rows.end;) {
         rows.begin = rows.end++;
         while (rows.end < region.rows.end && rows_[rows.end] == rows_[rows.begin]) ++rows.end;
-        const void* src = input_.at(buffers.inputs[kInput], n, rows_[rows.begin], 0);
+        const void* src = input_.at(buffers.inputs[kInput], slices_.empty() ? n : slices_[n],
+                                    rows_[rows.begin], 0);
         for (size_t x = region.columns.begin; x < region.columns.end; x += grain.columns)
           copy_strip(src, strip_at(x), rows.size(),
                      output_.at(buffers.outputs[kOutput], n, rows.begin, x));
@@ -74,15 +77,16 @@ class NearestPlan final : public ResizePlan {
 
   const PixelsKernel& pixels_;
   const PickKernel* pick_ = nullptr;
-  std::vector<size_t> rows_, columns_;  // the sources: a row's number, and a pixel's offset
+  std::vector<size_t> slices_, rows_, columns_;  // the sources; a column's is an offset in bytes
   std::optional<StepTable> steps_;
 };
 
 }  // namespace
 
-std::unique_ptr<Plan> plan_nearest(const Tensors& tensors, std::vector<size_t> rows,
-                                   std::vector<size_t> columns) {
-  return std::make_unique<NearestPlan>(tensors, std::move(rows), std::move(columns));
+std::unique_ptr<Plan> plan_nearest(const Tensors& tensors, std::vector<size_t> slices,
+                                   std::vector<size_t> rows, std::vector<size_t> columns) {
+  return std::make_unique<NearestPlan>(tensors, std::move(slices), std::move(rows),
+                                       std::move(columns));
 }
 
 }  // namespace tw

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "src/operators/volumes.h"
 #include "src/runtime/error.h"
 
 namespace tw {
@@ -43,12 +44,12 @@ bool rounds_up(float fraction, tw_rounding rounding) {
 
 }  // namespace
 
-ResizedAxis::ResizedAxis(const tw_resize_desc& desc, size_t dimension, size_t length)
+ResizedAxis::ResizedAxis(const ResizeDesc& desc, size_t dimension, size_t length)
     : input(length),
       output(desc.sizes[dimension]),
       scale(desc.scales[dimension]),
       coordinates(desc.coordinates) {
-  const char* name = dimension == 0 ? "height" : "width";
+  const char* name = kAxisNames[dimension];
   const double wanted =
       output != 0 ? static_cast<double>(output) : std::floor(scale * static_cast<float>(input));
   if (input > kMaxLength || wanted > kMaxLength)
@@ -62,11 +63,17 @@ ResizedAxis::ResizedAxis(const tw_resize_desc& desc, size_t dimension, size_t le
   }
 }
 
-std::array<ResizedAxis, 2> resized_axes(const tw_resize_desc& desc, const tw_layout& input) {
-  ResizedAxis h(desc, 0, input.dims[1]), w(desc, 1, input.dims[2]);
+std::array<ResizedAxis, 3> resized_axes(const ResizeDesc& desc, const tw_layout& input) {
+  const auto along = [&](size_t axis) {
+    return ResizedAxis(desc, axis, axis < desc.axes ? input.dims[dimension_of(axis, input)] : 1);
+  };
+  std::array axes = {along(0), along(1), along(kDepthAxis)};
   // ONNX Runtime copies an image that keeps its size, even if a scale is a little over 1.
-  if (h.output == h.input && w.output == w.input) h.scale = w.scale = 1;
-  return {h, w};
+  if (std::ranges::all_of(axes,
+                          [](const ResizedAxis& axis) { return axis.output == axis.input; })) {
+    for (ResizedAxis& axis : axes) axis.scale = 1;
+  }
+  return axes;
 }
 
 float ResizedAxis::position(size_t out) const {

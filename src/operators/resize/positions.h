@@ -19,9 +19,29 @@ struct LinearTaps {
   std::vector<float> weights;
 };
 
+// Either descriptor, with its axes in the order of a window's. An image keeps its depth.
+struct ResizeDesc {
+  explicit ResizeDesc(const auto& given)
+      : axes(std::size(given.sizes)),
+        interpolation(given.interpolation),
+        coordinates(given.coordinates),
+        rounding(given.rounding) {
+    for (size_t axis = 0; axis < axes; ++axis)
+      scales[axis] = given.scales[given_index(axis)], sizes[axis] = given.sizes[given_index(axis)];
+  }
+  size_t given_index(size_t axis) const { return (axis + axes - 2) % axes; }
+
+  size_t axes;
+  tw_interpolation interpolation;
+  tw_coordinates coordinates;
+  tw_rounding rounding;
+  float scales[3] = {1, 1, 1};
+  size_t sizes[3] = {};
+};
+
 struct ResizedAxis {
-  // Takes dimension 0 (height) or 1 (width) of a checked descriptor, and checks the lengths.
-  ResizedAxis(const tw_resize_desc& desc, size_t dimension, size_t length);
+  // Takes one axis of a checked descriptor, and checks the lengths.
+  ResizedAxis(const ResizeDesc& desc, size_t dimension, size_t length);
 
   // Within the input.
   float position(size_t out) const;
@@ -34,7 +54,7 @@ struct ResizedAxis {
   tw_coordinates coordinates;
 };
 
-// The height and the width of an NHWC input.
-std::array<ResizedAxis, 2> resized_axes(const tw_resize_desc& desc, const tw_layout& input);
+// The height, the width and the depth, which is 1 for an image.
+std::array<ResizedAxis, 3> resized_axes(const ResizeDesc& desc, const tw_layout& input);
 
 }  // namespace tw

@@ -37,9 +37,10 @@ class ResizePlan : public Plan {
   size_t element_, pixel_bytes_;
 };
 
-// These take the sources of each row and each column, as pixels.
-std::unique_ptr<Plan> plan_nearest(const Tensors& tensors, std::vector<size_t> rows,
-                                   std::vector<size_t> columns);
-std::unique_ptr<Plan> plan_bilinear(const Tensors& tensors, LinearTaps rows, LinearTaps columns);
+// These take the sources of each slice, row and column. Images have none for their slices.
+std::unique_ptr<Plan> plan_nearest(const Tensors& tensors, std::vector<size_t> slices,
+                                   std::vector<size_t> rows, std::vector<size_t> columns);
+std::unique_ptr<Plan> plan_bilinear(const Tensors& tensors, LinearTaps slices, LinearTaps rows,
+                                    LinearTaps columns);
 
 }  // namespace tw

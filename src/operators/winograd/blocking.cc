@@ -165,7 +165,7 @@ void WinogradBlocking::take_weights_from(WeightSource chosen, const ConvRequest&
   const size_t block_tiles = std::min(std::clamp(l2_share / tile_bytes, least_tiles, kMostTiles),
                                       kMaxBlockBytes / tile_bytes);
   const size_t runs = std::clamp<size_t>(block_tiles / run_tiles, 1, grid.pixels());
-  block_slices = shares_slices ? std::min(runs, grid.images) : 1;
+  block_slices = shares_slices ? Split::at_most(grid.images, runs).largest() : 1;
   block_runs = runs / block_slices;
   estimate(*this, request);
 }

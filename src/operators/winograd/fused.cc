@@ -52,6 +52,7 @@ class WinogradPlan final : public FilterPlan {
                                ? blocking.input_slots +
                                      sharing_slots(element_count(tensors.input()) * element_)
                                : 0};
+    grain.images = blocking.block_slices;
     grain.channels = filter_.channel_grain(weights.packed().kernel.panel_columns);
     // Regions count runs if the cells of a dilation are too few to share out.
     constexpr size_t kFewestCells = 64;

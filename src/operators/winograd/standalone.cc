@@ -144,7 +144,7 @@ class InputTransform final : public Operator {
   explicit InputTransform(const tw_winograd_input_desc& desc) {
     window_.kernel[0] = window_.kernel[1] = kTaps;
     std::ranges::copy(desc.padding, window_.padding);
-    check_window(window_);
+    window_ = Window::of(window_, 0);
   }
 
   std::vector<tw_layout> infer(std::span<const tw_layout> inputs) const override {

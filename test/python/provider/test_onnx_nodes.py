@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from models import as_written
+from models import as_written, stock
 from onnx.backend.test.case.node import collect_testcases
 from tilewright.onnxruntime import explain
 
@@ -25,6 +25,8 @@ OPERATORS = {
 RUNTIME_OPSET, QUANTIZATION_OPSET = 28, 25  # The onnx package is ahead of the host's kernels.
 # For each reason, the tests that are left to the host.
 LEFT = json.loads(Path(__file__).with_name("node_tests_left.json").read_text())
+# This test divides by what ceil_mode adds past the padding. The host and PyTorch do not.
+COUNTS_OVERHANG = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 # A test with a tensor of any other type tells nothing more, and the host may not even load it.
 TYPES = {
     getattr(onnx.TensorProto, name)
@@ -77,7 +79,10 @@ def test_node_tests_pass_or_are_listed_as_left():
             left.setdefault(placement.reason, []).append(case.name.removeprefix("test_"))
             continue
         taken.add(placement.operator)
-        results = session.run(None, {model.graph.input[0].name: array(inputs[0])})
+        feeds = {model.graph.input[0].name: array(inputs[0])}
+        results = session.run(None, feeds)
+        if case.name == COUNTS_OVERHANG:
+            outputs = stock(model.SerializeToString(), as_written()).run(None, feeds)
         for result, expected in zip(results, map(array, outputs[: len(results)]), strict=True):
             assert (result.shape, result.dtype) == (expected.shape, expected.dtype), case.name
             np.testing.assert_allclose(result, expected, case.rtol, 1e-6, err_msg=case.name)

@@ -11,7 +11,7 @@ COORDINATES = (
 
 
 class RandomNode(Model):
-    def __init__(self, seed, opsets, ranks=(3, 4)):
+    def __init__(self, seed, opsets, ranks=(3, 4, 5)):
         self.rng = np.random.default_rng(seed)
         self.rank, self.channels = self.pick(*ranks), self.pick(4, 12, 40)
         dtype = np.float16 if seed % 5 == 4 else np.float32
@@ -29,6 +29,30 @@ class RandomNode(Model):
 
     def compare(self):
         self.check(shapes=[{"x": (2, self.channels, *self.integers(6, 19))} for _ in range(2)])
+
+
+@SEEDS
+def test_conv_of_volumes(seed):
+    m = RandomNode(seed, (11, 22), ranks=[5])
+    group = m.pick(1, 1, 2, m.channels)
+    weights = m.values(group * m.pick(1, 3, 16), m.channels // group, *m.integers(1, 3))
+    same = {"auto_pad": m.pick("SAME_UPPER", "SAME_LOWER", "VALID")}
+    pads = {"pads": m.integers(0, 2, 6), "dilations": m.integers(1, 2)}
+    bias = m.values(len(weights))
+    m("Conv", "x", weights, bias, group=group, strides=m.integers(1, 2), **m.pick(same, pads))
+    m.compare()
+
+
+@SEEDS
+def test_pooling_of_volumes(seed):
+    m = RandomNode(seed, (11, 17, 19), ranks=[5])
+    kind = m.pick("MaxPool", "AveragePool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool")
+    window = {"kernel_shape": m.integers(2, 3), "strides": m.integers(1, 2)}
+    window |= {"pads": m.integers(0, 1, 6), "ceil_mode": m.pick(0, 1)}
+    if kind == "AveragePool":
+        window["count_include_pad"] = m.pick(0, 1)
+    m(kind, "x", **({} if kind.startswith("Global") else window))
+    m.compare()
 
 
 @SEEDS
