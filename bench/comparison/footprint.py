@@ -23,7 +23,7 @@ def peak_bytes() -> int:
     return int(status["VmHWM"].split()[0]) * 1024
 
 
-def observe(model: Model, threads: int, ours: bool) -> Footprint:
+def observe(model: Model, threads: int, ours: bool, streams: bool) -> Footprint:
     # Both sides load both libraries, so that only the session differs.
     import onnxruntime
     from tilewright.onnxruntime import add_provider
@@ -38,7 +38,7 @@ def observe(model: Model, threads: int, ours: bool) -> Footprint:
     session.run(None, inputs)
     found = {"start_seconds": perf_counter() - start}
     session.run(None, inputs)  # The host allocates for its memory pattern in the second run.
-    for part in model.stream(STREAM_LENGTH) if model.sizes else []:
+    for part in model.stream(STREAM_LENGTH) if streams and model.sizes else []:
         for figure in "new_seconds", "repeated_seconds":
             start = perf_counter()
             session.run(None, part)
@@ -47,19 +47,19 @@ def observe(model: Model, threads: int, ours: bool) -> Footprint:
 
 
 def measure(model: Model, threads: int, environment: dict[str, str]) -> dict[str, Footprint]:
-    """The least of each figure over a few trials, for "ours" and the "host"."""
+    """For "ours" and the "host". Only the start is repeated, and its best time counts."""
     trials: dict[str, list[Footprint]] = {"ours": [], "host": []}
-    for _ in range(TRIALS):
+    for trial in range(TRIALS):
         for side, found in trials.items():
-            command = [sys.executable, "-m", __name__, model.name, str(threads), side]
+            command = [sys.executable, "-m", __name__, model.name, str(threads), side, str(trial)]
             quiet = environment | {"OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
             found.append(json.loads(subprocess.check_output(command, env=quiet)))
     return {
-        side: {key: min(each[key] for each in found) for key in found[0]}
+        side: found[0] | {"start_seconds": min(each["start_seconds"] for each in found)}
         for side, found in trials.items()
     }
 
 
 if __name__ == "__main__":
-    name, thread_count, contestant = sys.argv[1:]
-    print(json.dumps(observe(BY_NAME[name], int(thread_count), contestant == "ours")))
+    name, thread_count, contestant, turn = sys.argv[1:]
+    print(json.dumps(observe(BY_NAME[name], int(thread_count), contestant == "ours", turn == "0")))

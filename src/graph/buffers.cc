@@ -35,7 +35,7 @@ const View* input_to_overwrite(const Program& program, size_t index,
   const View output = operation.outputs()[kOutput];
   const Buffer& written = program.buffers[output.buffer];
   if (!written.in_arena() || lifetimes[output.buffer].writers != 1) return nullptr;
-  const std::vector<View> all = operation.inputs();
+  const Operation::Views all = operation.inputs();
   // Only the last part that has a buffer of its own writes the output.
   const Part& part = *std::ranges::find_if(
       operation.parts, [&](const Part& each) { return each.outputs[kOutput] == output; });

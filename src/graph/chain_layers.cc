@@ -50,8 +50,7 @@ class LayerChainer {
 
   // A norm's moments, and the rows' part of a mean, are taken by the chain that writes their input.
   bool observe_source(size_t index) {
-    Operation reader = program_.operations[index];
-    Part& first = reader.parts[0];
+    const Part& first = program_.operations[index].parts[0];
     const View watched = first.inputs[kInput];
     const bool averages = first.op->averages_images() && watched.layout.rank == 4 &&
                           watched.layout.type == TW_F32 && watched.layout.dims[1] > 1;
@@ -59,17 +58,18 @@ class LayerChainer {
         stays_in_cache(watched))
       return false;
     const std::optional<size_t> source = flow_.source(watched);
-    if (!source || program_.operations[*source].outputs() != std::vector{watched} ||
+    if (!source || !program_.operations[*source].writes_only(watched) ||
         !candidate(*source).computes_boxes)
       return false;
 
-    Operation writer = program_.operations[*source];
+    Operation writer = program_.operations[*source], reader = program_.operations[index];
     writer.name += " + " + reader.name;
     Part observer = first;
     if (averages) {
       observer = {.op = std::make_shared<RowMeans>(), .inputs = {watched}, .outputs = {}};
       const tw_layout means = observer.op->infer({&watched.layout, 1})[0];
-      observer.outputs = first.inputs = {View(flow_.add_buffer(span_bytes(means)), means)};
+      observer.outputs =
+          reader.parts[0].inputs = {View(flow_.add_buffer(span_bytes(means)), means)};
     } else {
       reader = {};
     }
@@ -87,7 +87,7 @@ class LayerChainer {
     const std::optional<size_t> source = flow_.private_source(between);
     if (!source || stays_in_cache(between) || !is_dense(between.layout)) return;
     const Operation& writer = program_.operations[*source];
-    if (writer.outputs().size() != 1 || writer.outputs()[kOutput] != between ||
+    if (!writer.writes_only(between) ||
         writer.inputs().size() + reader.inputs().size() + kResidual > kMaxInputs)
       return;
 

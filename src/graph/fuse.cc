@@ -18,6 +18,7 @@ namespace {
 // Removes the inputs that an expression no longer uses.
 void drop_unused_inputs(Part& part) {
   std::vector<View> kept;
+  kept.reserve(part.inputs.size());
   for_each_term(part.expression, [&](Term& term) {
     if (term.kind == Term::Kind::input) term.index = index_in(kept, part.inputs[term.index]);
   });
@@ -149,7 +150,7 @@ class Fuser {
  private:
   // A convolution may take over the nearest upsampling before it.
   void fold_upsampling(size_t index) {
-    Part reader = operations_[index].parts[0];
+    const Part& reader = operations_[index].parts[0];
     const std::optional<size_t> source =
         reader.op ? flow_.private_source(reader.inputs[kInput]) : std::nullopt;
     if (!source || reader.options.algorithm != "auto") return;
@@ -157,11 +158,11 @@ class Fuser {
     if (!writer.op || writer.outputs[kOutput] != reader.inputs[kInput]) return;
     const tw_layout& small = writer.inputs[kInput].layout;
     const auto factors = writer.op->upsampling(small);
-    if (!factors || !(reader.op = reader.op->after_upsampling(*factors, small)) ||
-        !reader.op->reads(small))
-      return;
-    reader.inputs = writer.inputs;
-    flow_.merge(*source, index, {std::move(reader)});
+    const auto folded = factors ? reader.op->after_upsampling(*factors, small) : nullptr;
+    if (!folded || !folded->reads(small)) return;
+    Part both = reader;
+    both.op = folded, both.inputs = writer.inputs;
+    flow_.merge(*source, index, list_of(std::move(both)));
   }
 
   bool inline_an_input(size_t index) {
@@ -189,7 +190,7 @@ class Fuser {
       });
       both->expression.insert(both->expression.begin(), first.begin(), first.end());
       drop_unused_inputs(*both);
-      flow_.merge(*source, index, {std::move(*both)});
+      flow_.merge(*source, index, list_of(std::move(*both)));
       return true;
     }
     return false;
@@ -220,7 +221,7 @@ class Fuser {
     EpilogueFolder(program_, head, *follower, input).run();
     follower->inputs[input] = head.outputs[kOutput] = follower->outputs[kOutput];
     drop_unused_inputs(*follower);
-    std::vector<Part> parts = {std::move(head)};
+    std::vector<Part> parts = list_of(std::move(head));
     if (follower->expression.size() > 1 || follower->expression[0].function != TW_CAST)
       parts.push_back(std::move(*follower));
     flow_.merge(source, index, std::move(parts));

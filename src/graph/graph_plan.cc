@@ -16,7 +16,7 @@ void add_operation(const Program& program, const Operation& operation, Schedule&
   std::vector<Address> inputs, outputs;
   for (size_t index = 0; index < operation.parts.size(); ++index) {
     const Part& part = operation.parts[index];
-    std::vector<size_t> sources;
+    InplaceVector<size_t, kMaxInputs> sources;
     for (const View& input : part.inputs) {
       sources.push_back(operation.is_previous(index, input) ? Stage::kPrevious : inputs.size());
       if (sources.back() != Stage::kPrevious) inputs.push_back(address_of(input));

@@ -29,6 +29,7 @@ class Lowering {
 
   Program run(std::span<const tw_layout> inputs) {
     using Base = Address::Base;
+    program_.buffers.reserve(views_.size());
     for (size_t i = 0; i < inputs.size(); ++i)
       views_[graph_.inputs()[i].value] = {add_buffer({.address = {Base::input, i}}), inputs[i]};
     for (size_t i = 0; i < views_.size(); ++i) {
@@ -136,7 +137,7 @@ class Lowering {
                  .inputs = {},
                  .outputs = {place(node.outputs[0], order).permuted(order)}};
     if (element_count(shape) == 0) return;
-    std::vector<Term> terms;
+    InplaceVector<Term, kMaxArity> terms;
     for (const tw_value input : node.inputs)
       terms.push_back(term_for(views_[input], shape, order, part.inputs));
     part.expression = elementwise.expression();
@@ -341,7 +342,7 @@ class Lowering {
 
   void add(Part part) {
     if (element_count(part.outputs[kOutput].layout) != 0)
-      program_.operations.push_back({name_, {std::move(part)}});
+      program_.operations.push_back({name_, list_of(std::move(part))});
   }
 
   void copy(const View& from, const View& to) {

@@ -20,19 +20,19 @@ tw_layout without_repeats(const View& view) {
 
 std::vector<Stage> stages_of(const Part& part, bool chained) {
   Tensors tensors;
+  tensors.inputs.reserve(part.inputs.size());
   for (const View& input : part.inputs)
     tensors.inputs.push_back(part.op ? input.layout : without_repeats(input));
   for (const View& output : part.outputs) tensors.outputs.push_back(output.layout);
   if (part.op) return part.op->stages(tensors, part.options);
-  return {{.tensors = chained ? tensors : coalesce(tensors),
-           .sources = row_major_order(part.inputs.size()),
-           .plan = [&part](const Tensors& chosen) {
-             return plan_expression(chosen, part.expression);
-           }}};
+  return list_of(Stage{
+      .tensors = chained ? std::move(tensors) : coalesce(tensors),
+      .sources = row_major_order(part.inputs.size()),
+      .plan = [&part](const Tensors& chosen) { return plan_expression(chosen, part.expression); }});
 }
 
-std::vector<View> Operation::inputs() const {
-  std::vector<View> views;
+Operation::Views Operation::inputs() const {
+  Views views;
   for (size_t i = 0; i < parts.size(); ++i) {
     for (const View& input : parts[i].inputs) {
       if (input.exists() && !is_previous(i, input)) views.push_back(input);
@@ -41,9 +41,11 @@ std::vector<View> Operation::inputs() const {
   return views;
 }
 
-std::vector<View> Operation::outputs() const {
-  if (!parts.back().observes) return parts.back().outputs;
-  return {parts.back().inputs[kInput], parts.back().outputs[kOutput]};
+Operation::Views Operation::outputs() const {
+  Views views;
+  if (parts.back().observes) views.push_back(parts.back().inputs[kInput]);
+  for (const View& output : parts.back().outputs) views.push_back(output);
+  return views;
 }
 
 size_t index_in(std::vector<View>& views, const View& view) {

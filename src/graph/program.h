@@ -4,6 +4,7 @@
 // place that is still before its readers.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -12,6 +13,7 @@
 #include "src/graph/graph.h"
 #include "src/graph/view.h"
 #include "src/operators/elementwise/expression.h"
+#include "src/runtime/inplace_vector.h"
 #include "src/schedule/schedule.h"
 
 namespace tw {
@@ -36,13 +38,18 @@ struct Part {
 
 // Parts that run as one chain. Each may read the output of the one before it.
 struct Operation {
+  using Views = InplaceVector<std::reference_wrapper<const View>, kMaxInputs>;
+
   bool is_expression() const { return parts.size() == 1 && !parts[0].op; }
+  bool writes_only(const View& view) const {
+    return outputs().size() == 1 && view == outputs()[kOutput];
+  }
   bool is_previous(size_t part, const View& input) const {
     return part != 0 && input == parts[part - 1].outputs[kOutput];
   }
   // What it reads from other operations, in order.
-  std::vector<View> inputs() const;
-  std::vector<View> outputs() const;
+  Views inputs() const;
+  Views outputs() const;
 
   std::string name;
   std::vector<Part> parts;

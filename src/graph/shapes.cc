@@ -106,9 +106,10 @@ std::vector<tw_layout> infer_shapes(const Graph& graph, std::span<const tw_layou
   }
   for (size_t i = 0; i < inputs.size(); ++i)
     shapes[graph.inputs()[i].value] = dense_layout(inputs[i].type, dims_of(inputs[i]));
+  Layouts given;
   for (const Node& node : graph.nodes()) {
     in_context("node", node.name, [&] {
-      Layouts given;
+      given.clear();
       for (const tw_value input : node.inputs) given.push_back(shapes[input]);
       const Layouts outputs =
           std::visit([&](const auto& action) { return infer(action, given, node.outputs.size()); },

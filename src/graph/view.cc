@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "src/operators/tensor.h"
+#include "src/runtime/inplace_vector.h"
 #include "src/runtime/sizes.h"
 
 namespace tw {
@@ -15,8 +16,10 @@ struct Stretch {
   Range from, to;
 };
 
-std::vector<Stretch> matching_stretches(std::span<const size_t> from, std::span<const size_t> to) {
-  std::vector<Stretch> stretches;
+using Stretches = InplaceVector<Stretch, TW_MAX_RANK>;
+
+Stretches matching_stretches(std::span<const size_t> from, std::span<const size_t> to) {
+  Stretches stretches;
   for (size_t i = 0, j = 0; i < from.size() && j < to.size();) {
     Stretch stretch = {{i, i}, {j, j}};
     for (size_t left = from[i++], right = to[j++]; left != right;)
@@ -118,7 +121,7 @@ AxisOrder order_for_reshape(const View& view, std::span<const size_t> dims) {
     }
     return least;
   };
-  std::vector<Stretch> stretches = matching_stretches(dims_of(layout), dims);
+  Stretches stretches = matching_stretches(dims_of(layout), dims);
   AxisOrder order;
   // Any axes after the last stretch have length 1.
   for (size_t i = stretches.empty() ? 0 : stretches.back().from.end; i < layout.rank; ++i)

@@ -27,7 +27,7 @@ inline double weight_slots(double bytes, const PlanOptions& options) {
 
 // Prefetching hides most of the shorter of the two, but not all.
 inline double overlapped(double arithmetic, double traffic) {
-  return std::cbrt(std::pow(arithmetic, 3) + std::pow(traffic, 3));
+  return std::cbrt(arithmetic * arithmetic * arithmetic + traffic * traffic * traffic);
 }
 
 // What one more pass over the weights adds, when arithmetic hides about half of it.

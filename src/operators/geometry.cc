@@ -27,6 +27,7 @@ Geometry::Geometry(const Tensors& tensors, const Axis& down, const Axis& across,
       output(strides_of(tensors.output())),
       residual(tensors.has(kResidual) ? strides_of(tensors.inputs[kResidual]) : output),
       pointwise(z.is_one_to_one() && h.is_one_to_one() && w.is_one_to_one()),
+      interior_images(z.interior()),
       interior_rows(h.interior()),
       interior_columns(pointwise ? Range{0, SIZE_MAX} : w.interior()) {}
 

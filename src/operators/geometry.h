@@ -23,10 +23,11 @@ struct Geometry {
   T* corner(T* first, Pixel pixel) const {
     return input.at(first, z.start(pixel.n), h.start(pixel.y), w.start(pixel.x));
   }
-  // Whether each window lies in one image, which is not padding.
-  bool has_flat_windows() const { return z.kernel == 1 && z.padding + z.end_padding == 0; }
-  // Whether a window has no tap in the padding of its images.
+  // Whether a window has no tap in the padding.
   bool is_interior(Pixel pixel) const {
+    return interior_images.contains(pixel.n) && is_interior_in_image(pixel);
+  }
+  bool is_interior_in_image(Pixel pixel) const {
     return interior_rows.contains(pixel.y) && interior_columns.contains(pixel.x);
   }
 
@@ -35,7 +36,7 @@ struct Geometry {
   Axis z;  // across the images, if they are the slices of one volume
   ImageStrides input, output, residual;
   bool pointwise;  // whether each output pixel reads just the input pixel in its place
-  Range interior_rows, interior_columns;
+  Range interior_images, interior_rows, interior_columns;
 };
 
 // A region's pixels in row-major order. If a pointwise region's pixels are evenly spaced in every

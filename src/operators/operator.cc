@@ -4,6 +4,7 @@
 
 #include "src/operators/tensor.h"
 #include "src/runtime/error.h"
+#include "src/runtime/inplace_vector.h"
 
 namespace tw {
 
@@ -14,7 +15,7 @@ std::vector<Stage> Operator::stages(const Tensors& tensors, const PlanOptions& o
                  .sources = std::vector<size_t>(tensors.inputs.size()),
                  .plan = [this, options](const Tensors& chosen) { return plan(chosen, options); }};
   std::iota(stage.sources.begin(), stage.sources.end(), 0);
-  return {stage};
+  return list_of(std::move(stage));
 }
 
 void require_direct(const PlanOptions& options) {

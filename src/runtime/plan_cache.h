@@ -31,7 +31,7 @@ class PlanCache {
   void clear() { entries_.clear(); }
 
  private:
-  static constexpr size_t kMostPlans = 64;
+  static constexpr size_t kMostPlans = 32;
 
   struct Entry {
     std::vector<size_t> key;

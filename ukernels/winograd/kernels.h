@@ -36,6 +36,7 @@ struct PassArgs {
   Epilogue epilogue = {};
   const void* residual = nullptr;
   PassStrides residual_strides = {};
+  size_t ahead = 0;  // how far past the tensors' elements to prefetch
 };
 
 inline constexpr size_t kMaxPoints = 10;

@@ -27,10 +27,10 @@ const std::string& checked_algorithm(const PlanOptions& options) {
 // so whichever tile its pixel is in.
 double live_share(const ConvRequest& request, const DenseWeights& weights) {
   constexpr double kWorthSkipping = 0.92;
-  const double share = request.geometry.h.live_share() *
+  const double share = request.geometry.z.live_share() * request.geometry.h.live_share() *
                        request.geometry.w.live_share(weights.packed.kernel.max_rows);
-  return share < kWorthSkipping && request.geometry.has_flat_windows() &&
-                 weights.packed.lanes_are_outputs() && weights.winograd.statistics().tame
+  return share < kWorthSkipping && weights.packed.lanes_are_outputs() &&
+                 weights.winograd.statistics().tame
              ? share
              : 1;
 }

@@ -68,7 +68,7 @@ void WindowGatherer::gather_slice(const void* input, const void* corner, Pixel p
   const auto &h = geometry_.h, &w = geometry_.w;
   const ImageStrides& strides = geometry_.input;
   const Loop down = {h.kernel, h.dilation * strides.row, w.kernel * tap_bytes_};
-  if (!geometry_.is_interior(pixel)) return gather_clipped(input, corner, pixel, dst);
+  if (!geometry_.is_interior_in_image(pixel)) return gather_clipped(input, corner, pixel, dst);
   if (!dense_taps_)
     return widen(
         input,
@@ -88,7 +88,7 @@ void WindowGatherer::gather(const void* input, size_t first_channel, const Pixel
   Pixel pixel = first;
   for (size_t taken = 0; pixels != 0; pixels -= taken, rows += taken * format_.row_bytes) {
     taken =
-        joins && geometry_.is_interior(pixel)
+        joins && geometry_.is_interior_in_image(pixel)
             ? std::min({pixels, walk.left_in_row(pixel), geometry_.interior_columns.end - pixel.x})
             : 1;
     const void* corner =

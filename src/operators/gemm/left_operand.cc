@@ -46,7 +46,7 @@ LeftOperand::LeftOperand(const Product& product, const tw_layout& layout, size_t
     reserve_prepared(product, layout, longest, scratch_bytes);
     return;
   }
-  if (product.type == Type::f32 && !product.transposed() && geometry_.has_flat_windows()) {
+  if (product.type == Type::f32 && !product.transposed()) {
     dense_taps_ = geometry_.w.kernel > 1 && geometry_.w.dilation == 1 &&
                   geometry_.input.pixel == inputs_ * sizeof(float);
     if (!geometry_.pointwise)
@@ -98,9 +98,9 @@ void LeftOperand::reserve_prepared(const Product& product, const tw_layout& layo
   rows_ = reserve<std::byte>(scratch_bytes,
                              checked_product({strip_rows_, row_bytes_}, "the workspace"));
 
-  const bool in_place = product.type == Type::f32 && geometry_.taps() == 1 &&
-                        geometry_.has_flat_windows() && geometry_.is_interior({0, 0, 0}) &&
-                        geometry_.is_interior({0, geometry_.h.output - 1, geometry_.w.output - 1});
+  const bool in_place =
+      product.type == Type::f32 && geometry_.taps() == 1 && geometry_.is_interior({0, 0, 0}) &&
+      geometry_.is_interior({geometry_.batch - 1, geometry_.h.output - 1, geometry_.w.output - 1});
   if (in_place) return;
   gatherer_.emplace(
       geometry_, dense_bytes(layout),
@@ -151,33 +151,41 @@ void LeftOperand::copy(const void* input, size_t group, const PixelWalk& walk, P
   }
 }
 
+Pixel LeftOperand::tap_at(size_t tap) const {
+  const size_t row = tap / geometry_.w.kernel;
+  return {row / geometry_.h.kernel, row % geometry_.h.kernel, tap % geometry_.w.kernel};
+}
+
 // Returns the number of runs for each pixel.
 size_t LeftOperand::list_runs(const float* input, std::span<const Pixel> pixels, Range taps,
                               size_t run_taps, const float** pointers) const {
-  const auto &h = geometry_.h, &w = geometry_.w;
+  const auto &z = geometry_.z, &h = geometry_.h, &w = geometry_.w;
   const ImageStrides strides = geometry_.input;
+  const Pixel first_tap = taps.begin != 0 ? tap_at(taps.begin) : Pixel{};
   const auto for_each_run = [&](const auto& visit) {
-    size_t ky = taps.begin != 0 ? taps.begin / w.kernel : 0, kx = taps.begin - ky * w.kernel,
-           runs = 0;
+    size_t runs = 0;
+    Pixel k = first_tap;
     for (size_t tap = taps.begin; tap < taps.end; tap += run_taps) {
-      visit(pointers + runs++ * kMaxTileRows, ky * h.dilation, kx * w.dilation);
-      if ((kx += run_taps) == w.kernel) kx = 0, ++ky;
+      visit(pointers + runs++ * kMaxTileRows, k.n * z.dilation, k.y * h.dilation, k.x * w.dilation);
+      if ((k.x += run_taps) != w.kernel) continue;
+      k.x = 0;
+      if (++k.y == h.kernel) k.y = 0, ++k.n;
     }
     return runs;
   };
 
   const float* corners[kMaxTileRows] = {};
   for (size_t i = 0; i < pixels.size(); ++i) corners[i] = geometry_.corner(input, pixels[i]);
-  const size_t runs = for_each_run([&](const float** run, size_t dy, size_t dx) {
+  const size_t runs = for_each_run([&](const float** run, size_t dz, size_t dy, size_t dx) {
 #pragma GCC unroll kMaxTileRows
-    for (size_t i = 0; i < kMaxTileRows; ++i) run[i] = strides.at(corners[i], 0, dy, dx);
+    for (size_t i = 0; i < kMaxTileRows; ++i) run[i] = strides.at(corners[i], dz, dy, dx);
   });
   for (size_t i = 0; i < pixels.size(); ++i) {
     if (geometry_.is_interior(pixels[i])) continue;
     // Positions in the padding before the image wrap around, and so fail the same test.
-    const size_t y = h.start(pixels[i].y), x = w.start(pixels[i].x);
-    for_each_run([&](const float** run, size_t dy, size_t dx) {
-      if (y + dy >= h.input || x + dx >= w.input) run[i] = zeros_.data();
+    const size_t n = z.start(pixels[i].n), y = h.start(pixels[i].y), x = w.start(pixels[i].x);
+    for_each_run([&](const float** run, size_t dz, size_t dy, size_t dx) {
+      if (n + dz >= z.input || y + dy >= h.input || x + dx >= w.input) run[i] = zeros_.data();
     });
   }
   return runs;
@@ -185,11 +193,13 @@ size_t LeftOperand::list_runs(const float* input, std::span<const Pixel> pixels,
 
 DepthBlock LeftOperand::without_padding(const DepthBlock& block,
                                         std::span<const Pixel> pixels) const {
-  const auto &h = geometry_.h, &w = geometry_.w;
+  const auto &z = geometry_.z, &h = geometry_.h, &w = geometry_.w;
   const auto is_padding = [&](size_t tap) {
-    const size_t dy = tap / w.kernel * h.dilation, dx = tap % w.kernel * w.dilation;
+    const Pixel k = tap_at(tap);
+    const size_t dz = k.n * z.dilation, dy = k.y * h.dilation, dx = k.x * w.dilation;
     return std::ranges::none_of(pixels, [&](Pixel pixel) {
-      return h.start(pixel.y) + dy < h.input && w.start(pixel.x) + dx < w.input;
+      return z.start(pixel.n) + dz < z.input && h.start(pixel.y) + dy < h.input &&
+             w.start(pixel.x) + dx < w.input;
     });
   };
   DepthBlock live = block;

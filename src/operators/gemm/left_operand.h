@@ -2,7 +2,7 @@
 //
 // Floats whose channels are adjacent are read where they are: a row is a pointer for each tap, and
 // a tap in the padding points to zeros. That makes a convolution a matrix product without a copy.
-// Any other operand, and any window across the slices of a volume, is first copied to f32 rows, a
+// Any other operand is first copied to f32 rows, a
 // strip at a time. So is that of a paired product, whose kernel prepares the rows.
 #pragma once
 
@@ -59,6 +59,8 @@ class LeftOperand {
                         size_t& scratch_bytes);
   void prepare(const void* input, const PixelWalk& walk, Pixel first, size_t pixels,
                std::byte* scratch) const;
+  // Its slice, row and column in the kernel.
+  Pixel tap_at(size_t tap) const;
   size_t list_runs(const float* input, std::span<const Pixel> pixels, Range taps, size_t run_taps,
                    const float** pointers) const;
 

@@ -159,7 +159,7 @@ void WinogradBlocking::take_weights_from(WeightSource chosen, const ConvRequest&
       tile.planes() * sizeof(float) *
       ((shares_slices ? 2 : segments()) * round_up(steps(), kMaxLanes) + block_columns + kMaxLanes);
   const size_t l2_share = machine().l2_bytes / 2;
-  const size_t least_tiles = source != WeightSource::cache                      ? 64
+  const size_t least_tiles = source != WeightSource::cache || shares_slices     ? 64
                              : weight_bytes / request.filter.groups <= l2_share ? 12
                                                                                 : 24;
   const size_t block_tiles = std::min(std::clamp(l2_share / tile_bytes, least_tiles, kMostTiles),

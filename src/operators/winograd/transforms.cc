@@ -26,6 +26,13 @@ TileTransforms::TileTransforms(Type type, const Geometry& geometry, const Channe
       columns_(columns) {
   const auto &h = tile_.h, &w = tile_.w;
   const size_t outputs = blocking.run_tiles * w.outputs;
+  const bool by_slices = blocking.block_slices > 1;
+  input_ahead_ = type != Type::f32 ? 0
+                 : by_slices       ? geometry.input.image
+                                   : outputs * w.stride * geometry.input.pixel;
+  output_ahead_ = type != Type::f32 ? 0
+                  : by_slices       ? geometry.output.image
+                                    : outputs * geometry.output.pixel;
   between_row_ =
       row_floats(std::max(input_columns(blocking.run_tiles) * inputs_, outputs * columns));
   between_ = reserve<float>(scratch_bytes, h.points() * between_row_);
@@ -83,6 +90,7 @@ float TileTransforms::transform_input(const TileRun& run, const RunInput& input,
                   .lines = flat ? 1 : input.columns.size(),
                   .channels = flat ? input.columns.size() * inputs_ : inputs_,
                   .live_points = static_cast<uint32_t>(bits(live)),
+                  .ahead = input_ahead_,
               });
     energy_bits = std::max(energy_bits, std::bit_cast<uint32_t>(energy));
     for (const Range padding : {Range{0, input.columns.begin}, {input.columns.end, columns}}) {
@@ -150,6 +158,7 @@ void TileTransforms::transform_output(const ProductDriver::Operands& operands, c
                         ? residual.at(advance(operands.residual, shift), run.n, run.y, x)
                         : nullptr,
         .residual_strides = {h.dilation * residual.row, w.dilation * residual.pixel},
+        .ahead = output_ahead_,
     };
     narrow_ ? store_narrowed(args, channels.begin, scratch) : void(h.store_output->run(args));
   };

@@ -43,6 +43,7 @@ class TileTransforms {
   // Scratch arrays, and their strides in floats.
   ScratchArray<float> between_;    // [point of the height][column][channel], between the two passes
   ScratchArray<float> converted_;  // [slice][row][column][channel]: a run's input, or its output
+  size_t input_ahead_, output_ahead_;  // in bytes, to the run that is prefetched
   size_t between_row_, converted_row_ = 0;
 };
 
