@@ -127,6 +127,7 @@ struct BatchGemmArgs {
 
 struct BatchGemmKernel : KernelInfo {
   size_t max_sums, max_rows, panel_columns;
+  size_t staged_columns;  // the width of the products that do evaluations as they go
   void (*run)(const BatchGemmArgs&);
   // Does all that are left, with the same results.
   void (*evaluate)(Evaluations&, size_t columns);

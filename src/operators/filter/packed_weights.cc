@@ -13,7 +13,7 @@ const IgemmKernel& kernel_for(const FilterShape& filter) {
       choose_kernel(Type::f32, filter.taps(), filter.inputs, filter.outputs, overlaps ? 2 : 1);
   // Winograd reads large weights on every run, and does so best in panels of its own width.
   constexpr size_t kLarge = 128 * 128;
-  const size_t own = find_kernel<BatchGemmKernel>()->panel_columns;
+  const size_t own = find_kernel<BatchGemmKernel>()->staged_columns;
   if (!overlaps || window.stride[0] * window.stride[1] != 1 ||
       filter.inputs * filter.outputs < kLarge || fastest.panel_columns <= own)
     return fastest;

@@ -115,7 +115,7 @@ WinogradBlocking::WinogradBlocking(const ConvRequest& request, const WinogradWei
       slices(request.geometry.z.kernel),
       height(request.geometry.h.output),
       width(request.geometry.w.output),
-      panel_columns(std::min(kernel.panel_columns, weights.packed().kernel.panel_columns)),
+      panel_columns(std::min(kernel.staged_columns, weights.packed().kernel.panel_columns)),
       block_columns(round_up(std::min<size_t>(request.filter.outputs, 64),
                              weights.packed().kernel.panel_columns)) {
   const auto &h = tile.h, &w = tile.w;

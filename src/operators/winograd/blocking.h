@@ -52,7 +52,7 @@ struct WinogradBlocking {
   Extents cell;  // of the grid: one run for each phase of the dilation, which together cover a box
   Extents grid;
   size_t tiles;          // in the whole batch
-  size_t panel_columns;  // of a product
+  size_t panel_columns;  // of a staged product
   size_t block_columns;  // output channels that are multiplied at a time
   size_t weight_bytes;   // once transformed; SIZE_MAX if that is past the limit on sizes
 

@@ -53,7 +53,9 @@ class WinogradPlan final : public FilterPlan {
                                      sharing_slots(element_count(tensors.input()) * element_)
                                : 0};
     grain.images = blocking.block_slices;
-    grain.channels = filter_.channel_grain(weights.packed().kernel.panel_columns);
+    grain.channels = filter_.channel_grain(blocking.source == WeightSource::cache
+                                               ? blocking.gemm->panel_columns
+                                               : weights.packed().kernel.panel_columns);
     // Regions count runs if the cells of a dilation are too few to share out.
     constexpr size_t kFewestCells = 64;
     computes_boxes = blocking.cell.pixels() == 1 ||

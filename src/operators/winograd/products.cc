@@ -57,13 +57,24 @@ const char* PlaneProducts::kernel_name() const {
   return blocking_.source == WeightSource::registers ? blocking_.tap_gemm->name : gemm_.name;
 }
 
+PlaneProducts::CachedColumn PlaneProducts::cached_column(size_t group, size_t column) const {
+  const size_t panel = round_down(column, gemm_.panel_columns),
+               width = std::min(gemm_.panel_columns, padded_columns_ - panel);
+  return {.first = (group * padded_columns_ + panel) * blocking_.tile.planes() * blocking_.depth() +
+                   column - panel,
+          .row_stride = width,
+          .columns = panel + width - column};
+}
+
 void PlaneProducts::fill_cache(float* cache) const {
   // Prefetching an absent page is slow, so the parts that no product reads are written too.
   std::fill_n(cache, (blocking_.weight_bytes + kPrefetchBytes) / sizeof(float), 0.0F);
   const Storage buffer(transform_->buffer_floats() * sizeof(float), "the transformed weights");
   const auto fill = [&](const WeightTransform::Part& part) {
     const SumBlock& block = *part.block;
+    const CachedColumn target = cached_column(part.group, part.column);
     WeightTransform::Staged staged;
+
     transform_->start(part, buffer.as<float>(), staged);
     gemm_.evaluate(staged.pending, part.width);
     transform_->for_each_batch(staged, [&](std::span<const Plane> planes, const float* b,
@@ -72,9 +83,9 @@ void PlaneProducts::fill_cache(float* cache) const {
         if (block.first_segment >= plane.segments || block.first_step >= plane.steps) continue;
         const size_t first_row = plane.index * blocking_.depth() +
                                  block.first_segment * blocking_.steps() + block.first_step;
-        float* const to = cache + cached_panel(part.group, part.column) + first_row * part.width;
+        float* const to = cache + target.first + first_row * target.row_stride;
         for (size_t row = 0; row < block.segments * block.steps; ++row)
-          std::copy_n(b + (plane.b_row + row) * stride, part.width, to + row * part.width);
+          std::copy_n(b + (plane.b_row + row) * stride, part.width, to + row * target.row_stride);
       }
     });
   };
@@ -99,9 +110,11 @@ void PlaneProducts::multiply_cached(size_t group, Range columns, BatchGemmArgs& 
   args.planes = cached_planes_.data(), args.plane_count = cached_planes_.size();
   args.blocks = blocks_.data(), args.block_count = blocks_.size();
   for (size_t column = columns.begin; column < columns.end; column += args.columns) {
-    args.columns = args.b_row_stride = width_at(column);
-    args.b = cached_->as<float>() + cached_panel(group, column);
-    args.b_ahead = std::min(kPrefetchBytes, 2 * blocking_.depth() * args.columns * sizeof(float));
+    const CachedColumn source = cached_column(group, column);
+    args.columns = std::min(source.columns, round_up(columns.end - column, gemm_.lanes));
+    args.b = cached_->as<float>() + source.first, args.b_row_stride = source.row_stride;
+    args.b_ahead =
+        std::min(kPrefetchBytes, 2 * blocking_.depth() * source.row_stride * sizeof(float));
     gemm_.run(args);
     args.c += args.columns / gemm_.lanes * args.c_strides.vector;
     args.hints = nullptr;

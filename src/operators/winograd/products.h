@@ -32,10 +32,12 @@ class PlaneProducts {
   size_t width_at(size_t column) const {
     return std::min(blocking_.panel_columns, padded_columns_ - column);
   }
-  // In the cache a panel's rows run over planes, then segments, then steps.
-  size_t cached_panel(size_t group, size_t column) const {
-    return (group * padded_columns_ + column) * blocking_.tile.planes() * blocking_.depth();
-  }
+  // The cache has the kernel's widest panels, whose rows run over planes, segments and steps.
+  struct CachedColumn {
+    size_t first, row_stride;  // in floats
+    size_t columns;            // to the end of its panel
+  };
+  CachedColumn cached_column(size_t group, size_t column) const;
   void fill_cache(float* cache) const;
 
   size_t list_taps(const WeightTransform::Part& part, const void** shares) const;
