@@ -52,9 +52,10 @@ void measure(benchmark::State& state, const IgemmKernel& kernel) {
        [&] { kernel.run(args); });
 }
 
-void measure(benchmark::State& state, const PairedKernel& kernel) {
-  const size_t rows = kernel.max_rows, columns = 4 * kernel.panel_columns, depth = 5 * kChunkFloats;
-  const size_t stride = sizeof(RowHeader) / sizeof(float) + depth;
+void measure(benchmark::State& state, const PreparedKernel& kernel) {
+  const size_t rows = kernel.max_rows, columns = 4 * kernel.panel_columns, words = 40 * kGroupWords;
+  const size_t depth = words * kernel.word_values,
+               stride = sizeof(RowHeader) / sizeof(float) + depth;
   const float *given[kMaxTileRows], *a[kMaxTileRows];
   float* out[kMaxTileRows];
   for (size_t i = 0; i < rows; ++i)
@@ -63,16 +64,16 @@ void measure(benchmark::State& state, const PairedKernel& kernel) {
   const PrepareArgs preparing = {given,
                                  rows,
                                  depth,
-                                 kChunkTriples,
+                                 words,
                                  array(3),
                                  reinterpret_cast<RowHeader*>(array(0)),
                                  stride * sizeof(float)};
   const IgemmArgs args = {rows,
                           columns,
                           1,
-                          depth,
+                          words,
                           a,
-                          {array(2), depth, 0},
+                          {array(2), words, 0},
                           nullptr,
                           0,
                           nullptr,
@@ -80,7 +81,7 @@ void measure(benchmark::State& state, const PairedKernel& kernel) {
                           {.bias = array(3)},
                           {0, 0, a[0], 0},
                           {},
-                          {array(3), array(3), array(3), array(3)}};
+                          {reinterpret_cast<uint32_t*>(array(3)), array(3), array(3), array(3)}};
   time(state, 2.0 * rows * columns * depth, 4 * (rows * (depth + columns) + depth * columns),
        [&] { kernel.prepare(preparing), kernel.run(args); });
 }

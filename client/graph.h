@@ -13,7 +13,9 @@ using Values = std::vector<tw_value>;
 
 class Graph {
  public:
-  Graph() : graph_(create<tw_graph>(tw_graph_create)) {}
+  // With TW_FAST, every node has that precision.
+  explicit Graph(tw_precision precision = TW_FULL)
+      : graph_(create<tw_graph>(tw_graph_create)), precision_(precision) {}
 
   tw_graph* get() const { return graph_.get(); }
 
@@ -27,9 +29,12 @@ class Graph {
 
   // An operator's second output, if it has one, is the value after its first.
   tw_value apply(const std::string& name, const Operator& op, const Values& inputs,
-                 const char* algorithm = nullptr, size_t max_weight_bytes = SIZE_MAX) {
-    const tw_node_desc desc = {sizeof desc,   name.c_str(), op.get(),        inputs.data(),
-                               inputs.size(), algorithm,    max_weight_bytes};
+                 const char* algorithm = nullptr, size_t max_weight_bytes = SIZE_MAX,
+                 tw_precision precision = TW_FULL) {
+    const tw_node_desc desc = {sizeof desc,      name.c_str(),
+                               op.get(),         inputs.data(),
+                               inputs.size(),    algorithm,
+                               max_weight_bytes, precision != TW_FULL ? precision : precision_};
     tw_value outputs[2] = {};
     check(tw_graph_add_node(get(), &desc, outputs));
     return outputs[0];
@@ -73,6 +78,7 @@ class Graph {
   }
 
   std::unique_ptr<tw_graph, Destroy> graph_;
+  tw_precision precision_;
 };
 
 class GraphPlan {

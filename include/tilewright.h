@@ -753,6 +753,14 @@ TW_API void tw_thread_pool_destroy(tw_thread_pool* pool);
 
 typedef struct tw_plan tw_plan;
 
+/* TW_FAST lets convolutions and products with constant, trained weights of f32 round their operands
+ * to int16, where that is faster. Tensors keep their types. On ordinary data a layer's RMS error is
+ * then at most 1.5e-3 of its outputs' RMS, and usually near f16's. On any data, an output's error
+ * is at most 1e-2 * (the sum of its |weights|) * (the largest |input| in its own window). Nothing
+ * overflows, and a NaN, an infinity or a huge value disturbs no other output. */
+typedef int32_t tw_precision;
+enum { TW_FULL = 0, TW_FAST = 1 };
+
 typedef struct tw_plan_desc {
   size_t size;
   tw_layout input;
@@ -766,7 +774,8 @@ typedef struct tw_plan_desc {
   /* NULL or "auto" for the one estimated fastest, or a name as tw_plan_info gives it. Convolutions
    * have "direct" and "winograd-HxW" for an output tile of H by W; "winograd" is the best of
    * those. They and the products with constant weights of f32 also have "paired", whose error is at
-   * most 2e-6 * the norm of an output's inputs * the norm of its weights. One that cannot serve the
+   * most 2e-6 * the norm of an output's inputs * the norm of its weights. "int16" and
+   * "int16-winograd" are those of TW_FAST, and naming one implies that. One that cannot serve the
    * operator within its error bound is TW_UNSUPPORTED. */
   const char* algorithm;
   /* Whether weights stay in cache between runs. In a network they do not. It lets the plan keep
@@ -777,6 +786,7 @@ typedef struct tw_plan_desc {
   size_t max_weight_bytes;
   /* For a matrix multiply that was created without its right side, or a function of two inputs. */
   tw_layout right;
+  tw_precision precision;
 } tw_plan_desc;
 
 typedef struct tw_plan_info {
@@ -809,7 +819,7 @@ typedef struct tw_buffers {
 /* clang-format off */
 #define TW_PLAN_DESC_INIT \
   {sizeof(tw_plan_desc), TW_LAYOUT_INIT, TW_LAYOUT_INIT, TW_LAYOUT_INIT, TW_LAYOUT_INIT, \
-   1, NULL, false, SIZE_MAX, TW_LAYOUT_INIT}
+   1, NULL, false, SIZE_MAX, TW_LAYOUT_INIT, TW_FULL}
 #define TW_PLAN_INFO_INIT \
   {sizeof(tw_plan_info), TW_LAYOUT_INIT, TW_LAYOUT_INIT, 0, 0, NULL, NULL, 0, 0}
 #define TW_BUFFERS_INIT {sizeof(tw_buffers), NULL, NULL, NULL, NULL, NULL}
@@ -872,8 +882,9 @@ typedef struct tw_node_desc {
    * residual, add a TW_ADD node, which is fused. */
   const tw_value* inputs;
   size_t input_count;
-  const char* algorithm; /* these two are as in tw_plan_desc */
+  const char* algorithm; /* these three are as in tw_plan_desc */
   size_t max_weight_bytes;
+  tw_precision precision;
 } tw_node_desc;
 
 /* (x - mean) / sqrt(variance + epsilon) * scale + bias, along one axis. */
@@ -887,7 +898,7 @@ typedef struct tw_batch_norm_desc {
 } tw_batch_norm_desc;
 
 /* clang-format off */
-#define TW_NODE_DESC_INIT {sizeof(tw_node_desc), NULL, NULL, NULL, 0, NULL, SIZE_MAX}
+#define TW_NODE_DESC_INIT {sizeof(tw_node_desc), NULL, NULL, NULL, 0, NULL, SIZE_MAX, TW_FULL}
 #define TW_BATCH_NORM_DESC_INIT {sizeof(tw_batch_norm_desc), 0, NULL, NULL, NULL, NULL, 1e-5f, -1}
 /* clang-format on */
 

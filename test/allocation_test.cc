@@ -153,7 +153,8 @@ TEST(Allocation, Graph) {
     tw_value x[2] = {};
     const auto apply = [&](const tw_operator* op) {
       const tw_node_desc node = {
-          sizeof node, "a name that is too long for a short string", op, x, 1, nullptr, SIZE_MAX};
+          sizeof node, "a name that is too long for a short string", op, x, 1, nullptr, SIZE_MAX,
+          TW_FULL};
       return tw_graph_add_node(graph, &node, x);
     };
     tw_status status = TW_OK;

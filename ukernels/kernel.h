@@ -11,6 +11,7 @@ enum class Isa : uint8_t {
   portable,
   sse41,
   avx2,
+  avxvnni,
   avx512,
   avx512vnni,
   avx512vbmi,

@@ -15,9 +15,9 @@ from .contest import LOG, LibraryError, Worker, compete
 from .families import FAMILIES
 from .models import BY_NAME, cache
 from .operators import Exported, Move, Network, Operator, Problem, tensor_bytes
-from .peers import AVX2_CAP, BASELINE, HOST, MEMCPY, OPENVINO_DEFAULT, OURS, PEERS
+from .peers import AVX2_CAP, BASELINE, FAST, HOST, MEMCPY, OURS, PEERS, REDUCED
 from .results import Group, Report, Result
-from .tables import case_table, missing_lines, summary_table, title
+from .tables import case_table, fast_table, missing_lines, summary_table, title
 
 LACKING = "NotImplementedError: "  # A peer that has no such operator at all is not missing.
 
@@ -68,7 +68,11 @@ def parse_arguments() -> Namespace:
     add("--threads", nargs="+", type=positive, default=[1, 2], metavar="N", help="default: 1 2")
     add("--isa", nargs="+", choices=["native", "avx2"], default=["native"], help="default: native")
     add(
-        "--forced", nargs="+", default=[], metavar="NAME", help="also time these algorithms of ours"
+        "--forced",
+        nargs="+",
+        default=[],
+        metavar="NAME",
+        help="also time these algorithms of ours; `defaults` does not say that weights are warm",
     )
     add("--rounds", type=positive, default=4, help="turns of each library per case (default: 4)")
     add("--no-footprint", action="store_true", help="skip the models' memory and start-up")
@@ -111,8 +115,8 @@ def set_up(arguments: Namespace, capped: bool, threads: int, stack: ExitStack) -
     environment = {key: value for key, value in os.environ.items() if key not in AVX2_CAP}
     environment |= AVX2_CAP if capped else {}
     names = [OURS, *(name for name in arguments.peers if PEERS[name].cappable or not capped)]
+    names += [name for name, library in REDUCED.items() if library in names]
     names += [f"{OURS}:{algorithm}" for algorithm in arguments.forced]
-    names += [OPENVINO_DEFAULT] * ("openvino" in names)
     names += [MEMCPY] * (threads == 1)
     workers = [stack.enter_context(closing(Worker(name, threads, environment))) for name in names]
     if arguments.baseline:
@@ -128,13 +132,17 @@ def set_up(arguments: Namespace, capped: bool, threads: int, stack: ExitStack) -
 
 def print_group(report: Report, group: Group, results: list[Result]) -> None:
     print(title(group), case_table(report, results), *missing_lines(results), sep="\n", end="\n\n")
+    if fast := fast_table(results):
+        print(f"{title(group)}, fast precision", fast, sep="\n", end="\n\n")
     sys.stdout.flush()
 
 
-def takes_part(name: str, op: Operator) -> bool:
+def takes_part(name: str, family: str, op: Operator) -> bool:
+    if name in REDUCED and not FAMILIES[family].times_reduced:
+        return False
     if isinstance(op, Exported):
-        return name in (OURS, BASELINE, HOST, "openvino", OPENVINO_DEFAULT)
-    return name != OPENVINO_DEFAULT and (name != MEMCPY or isinstance(op, Move))
+        return REDUCED.get(name, name) in (OURS, BASELINE, HOST, "openvino")
+    return name != MEMCPY or isinstance(op, Move)
 
 
 def measure(arguments: Namespace, settings: list[Setting], report: Report) -> bool:
@@ -154,7 +162,7 @@ def measure(arguments: Namespace, settings: list[Setting], report: Report) -> bo
         # A case's thread counts run back to back, so that drift does not enter the speed-up.
         for op, setting in product(cases, settings):
             group = Group(family, case_set, setting.isa, setting.threads)
-            workers = [w for w in setting.workers if takes_part(w.name, op)]
+            workers = [w for w in setting.workers if takes_part(w.name, family, op)]
             outcome = compete(workers, Problem.random(op), arguments.rounds)
             peers = {name: s for name, s in outcome.seconds.items() if name in PEERS}
             missing = {name: why for name, why in outcome.missing.items() if why != LACKING}
@@ -176,10 +184,13 @@ def measure(arguments: Namespace, settings: list[Setting], report: Report) -> bo
                 seconds=outcome.seconds[OURS],
                 limit_seconds=outcome.seconds.get(MEMCPY, limit),
                 peers=peers,
-                forced={name: s for name, s in outcome.seconds.items() if ":" in name},
+                forced={
+                    name: s for name, s in outcome.seconds.items() if ":" in name and name != FAST
+                },
                 missing=missing,
                 baseline_seconds=baseline_seconds,
-                openvino_default_seconds=outcome.seconds.get(OPENVINO_DEFAULT),
+                reduced={name: outcome.seconds[name] for name in outcome.errors},
+                errors=outcome.errors,
                 partitions=plan.partitions,
                 host_difference=outcome.host_difference,
                 footprints=footprint.measure(

@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from multiprocessing import Pipe
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from . import ROOT
 from .operators import Array, Elementwise, Exported, Problem
-from .peers import HOST, MEMCPY, OPENVINO_DEFAULT, OURS, PEERS, Plan
+from .peers import HOST, MEMCPY, OURS, PEERS, REDUCED, Plan
 
 TURN_SECONDS = 0.015
 MODEL_TURN_SECONDS = 0.15  # The first run of a turn finds its weights evicted.
@@ -42,7 +42,8 @@ class Worker:
         self.process: subprocess.Popen[bytes] | None = None
 
     def _start(self) -> subprocess.Popen[bytes]:
-        conda = self.name in PEERS and PEERS[self.name].conda
+        library = REDUCED.get(self.name, self.name)
+        conda = library in PEERS and PEERS[library].conda
         python = str(ROOT / "build/compare/conda/bin/python") if conda else sys.executable
         self.connection, theirs = Pipe()
         arguments = map(str, (self.name, self.threads, theirs.fileno()))
@@ -84,6 +85,7 @@ class Outcome:
     plan: Plan | None
     seconds: dict[str, float]
     missing: dict[str, str]
+    errors: dict[str, float] = field(default_factory=dict)  # Of reduced precisions, against ours.
     host_difference: float | None = None
 
 
@@ -128,11 +130,11 @@ def compete(workers: Iterable[Worker], problem: Problem, rounds: int) -> Outcome
         return Outcome(None, {}, missing)
     ours, plan = results.pop(OURS)
     results.pop(MEMCPY, None)
-    results.pop(OPENVINO_DEFAULT, None)
+    errors = {name: difference(results.pop(name)[0], ours) for name in REDUCED if name in results}
     for name, (output, _) in results.items():
         if not (error := difference(output, ours)) <= TOLERANCE:
             missing[name] = f"its output differs from ours by {error:.1e}"
     seconds = {name: s for name, s in seconds.items() if name not in missing}
     if exported and HOST in results:
-        return Outcome(plan, seconds, missing, largest_difference(ours, results[HOST][0]))
-    return Outcome(plan, seconds, missing)
+        return Outcome(plan, seconds, missing, errors, largest_difference(ours, results[HOST][0]))
+    return Outcome(plan, seconds, missing, errors)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from . import ROOT
 from .results import Report, mean
-from .tables import case_table, summary_table, title
+from .tables import case_table, fast_table, summary_table, title
 
 PAGE = ROOT / "docs/performance.md"
 BEGIN, END = "<!-- compare:begin -->", "<!-- compare:end -->"
@@ -26,6 +26,10 @@ def markdown(report: Report) -> str:
             if results[0].is_whole_model and "### Networks" not in parts:
                 parts.append("### Networks")
             parts += [f"{title(group)}:", case_table(report, results)]
+    parts.append("### The fast precision")
+    for group, results in report.groups().items():
+        if (group.case_set, group.threads) == ("listed", 1) and (fast := fast_table(results)):
+            parts += [f"{title(group)}:", fast]
     return "\n\n".join(parts)
 
 

@@ -37,6 +37,7 @@ class Family:
     listed: Sequence[Operator]
     draw: Callable[[Random], Operator] | None = None
     by_default: bool = True
+    times_reduced: bool = False  # Whether precisions below f32 are timed too.
 
     def seeded(self, rng: Random) -> list[Operator]:
         cases: list[Operator] = []
@@ -138,6 +139,13 @@ def draw_other(rng: Random) -> Conv:
 def draw_gemm(rng: Random) -> FullyConnected:
     shape = log_uniform(rng, 1, 2048), draw_channels(rng, 4096)
     return FullyConnected(shape, draw_channels(rng, 4096))
+
+
+def draw_large_gemm(rng: Random) -> FullyConnected:
+    depth, outputs = (
+        rng.choice([n, n // 64 * 64]) for n in [log_uniform(rng, 128, 4096) for _ in range(2)]
+    )
+    return FullyConnected((log_uniform(rng, 64, 4096), depth), outputs)
 
 
 def draw_small_gemm(rng: Random) -> FullyConnected:
@@ -304,6 +312,18 @@ GEMM = Family(
     ],
     draw_gemm,
 )
+# The layers of ResNet-50, MiniLM, BERT and ViT, as rows, depth and columns.
+LARGE_PRODUCTS = [
+    (784, 128, 512),
+    (784, 512, 128),
+    (196, 256, 1024),
+    (196, 1024, 256),
+    (128, 384, 1536),
+    (128, 1536, 384),
+    (128, 768, 768),
+    (197, 768, 3072),
+    (197, 3072, 768),
+]
 SMALL_PRODUCTS = [
     (32, 32, 32),
     (7, 300, 77),
@@ -328,6 +348,7 @@ FAMILIES = {
     "conv3x3": Family(
         [conv(size, c, c, 3) for size, c in [*RESNET_STAGES, *VGG_STAGES, (128, 32), (160, 16)]],
         lambda rng: draw_conv(rng, (3, 3)),
+        times_reduced=True,
     ),
     "conv5x5": Family(
         [conv(27, 96, 256, 5), conv(35, 48, 64, 5), conv(28, 32, 96, 5), conv(128, 64, 32, 5)],
@@ -358,6 +379,11 @@ FAMILIES = {
         draw_other,
     ),
     "gemm": GEMM,
+    "gemm-large": Family(
+        [FullyConnected((m, k), n) for m, k, n in LARGE_PRODUCTS],
+        draw_large_gemm,
+        times_reduced=True,
+    ),
     "gemm-small": Family(
         [FullyConnected((m, k), n) for m, k, n in SMALL_PRODUCTS], draw_small_gemm
     ),
@@ -389,7 +415,7 @@ FAMILIES = {
     **in_types("transpose", TRANSPOSE, "f32 f16 u8"),
     **in_types("pack", PACK, "f32 f16 u8"),
     "networks": Family(NETWORKS),
-    "models": Family([Exported((), model.name) for model in MODELS]),
+    "models": Family([Exported((), model.name) for model in MODELS], times_reduced=True),
     "volumes": Family([Exported((), model.name) for model in VOLUMES]),
     "streams": Family([Exported((), model.name) for model in STREAMS]),
     "held-out": Family([Exported((), model.name) for model in HELD_OUT], by_default=False),

@@ -34,8 +34,10 @@ class Result:
     forced: dict[str, float]
     missing: dict[str, str]
     baseline_seconds: float | None = None
+    # The times of precisions below f32, and their RMS errors.
+    reduced: dict[str, float] = field(default_factory=dict)
+    errors: dict[str, float] = field(default_factory=dict)
     # Only exported models have these.
-    openvino_default_seconds: float | None = None
     partitions: int | None = None
     host_difference: float | None = None
     footprints: dict[str, Footprint] = field(default_factory=dict)

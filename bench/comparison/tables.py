@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from .peers import PEERS
+from .peers import FAST, OPENVINO_DEFAULT, PEERS, REDUCED
 from .results import Group, Report, Result, mean, worst
 
 FIGURES = ["vs fastest", "vs baseline", "vs direct", "of limit", "vs 1 thread", "vs best forced"]
@@ -57,7 +57,7 @@ def model_ratios(result: Result) -> dict[str, float | None]:
         "baseline": result.baseline_seconds,
         **{peer: result.peers.get(peer) for peer in PEERS},
         "fastest f32": min(result.peers.values(), default=None),
-        "openvino default": result.openvino_default_seconds,
+        "openvino default": result.reduced.get(OPENVINO_DEFAULT),
     }
     return {f"vs {name}": seconds and seconds / result.seconds for name, seconds in others.items()}
 
@@ -89,6 +89,31 @@ def model_table(results: list[Result]) -> str:
     means = [times(mean(row[name] for row in ratios)) for name in ratios[0]]
     rows.append(["geometric mean", "", *means, "", ""])
     return table(["model", "ms", *ratios[0], "partitions", "difference"], rows)
+
+
+def fast_table(results: list[Result]) -> str:
+    """Empty if the fast precision was not timed. Errors are RMS, against our full precision."""
+    results = [r for r in results if FAST in r.reduced]
+    if not results:
+        return ""
+    rivals = [{"full": r.seconds, **r.forced, **r.reduced} for r in results]
+    names = [*dict.fromkeys(name for each in rivals for name in each if name != FAST)]
+    ratios = [[each.get(name, 0) / each[FAST] for name in names] for each in rivals]
+    rows = [
+        [
+            r.case,
+            f"{r.reduced[FAST] * 1e3:.3g}",
+            *map(times, row),
+            *(f"{r.errors[name]:.1e}" if name in r.errors else "" for name in REDUCED),
+        ]
+        for r, row in zip(results, ratios, strict=True)
+    ]
+    for label, combine in ("geometric mean", mean), ("worst", worst):
+        combined = (times(combine(column)) for column in zip(*ratios, strict=True))
+        rows.append([label, "", *combined, *[""] * len(REDUCED)])
+    headers = [f"vs {name}" for name in names] + [f"{name}'s error" for name in REDUCED]
+    short = [header.replace("tilewright:", "").replace("_", " ") for header in headers]
+    return table(["case", "ms", *short], rows)
 
 
 def case_table(report: Report, results: list[Result]) -> str:

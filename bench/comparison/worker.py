@@ -51,7 +51,9 @@ class Bench:
     def prepare(self, problem: Problem) -> None:
         self.ways = []  # The last case's thread pool must go first.
         if isinstance(problem.op, Exported):
-            runner = self.library.prepare_model(BY_NAME[problem.op.name], self.threads)
+            runner = self.library.prepare_model(
+                BY_NAME[problem.op.name], self.threads, *self.options
+            )
             self.ways = [(Stopwatch(runner), None)]
             return
         if isinstance(problem.op, Network):

@@ -22,7 +22,9 @@ double checked_difference(const Workload& work, const Options& options,
   // do.
   const double filters =
       std::max<double>(std::ranges::count_if(options.network, &Layer::is_filter), 1);
-  if (!(difference <= (settings.type == TW_F16 ? 4e-3 : 4e-5) * std::sqrt(filters))) {
+  const bool is_rounded = settings.type == TW_F16 || settings.precision == TW_FAST ||
+                          options.settings.algorithm.starts_with("int16");
+  if (!(difference <= (is_rounded ? 4e-3 : 4e-5) * std::sqrt(filters))) {
     throw std::runtime_error("the output differs from the direct algorithm's by " +
                              std::to_string(difference));
   }

@@ -204,7 +204,8 @@ tw_value Model::add_operator(Node& node, tw_clamp clamp) {
   creation_seconds_ += now() - start;
   // Only the inside of a graph can be told that a node's weights stay in cache.
   const PlanOptions options = {.algorithm = algorithm_for(layer, op),
-                               .warm_weights = alone_ && settings_.warm};
+                               .warm_weights = alone_ && settings_.warm,
+                               .fast = settings_.precision == TW_FAST};
   return graph_.get()->graph.add_node(layer.name.c_str(), Apply{.op = op->op, .options = options},
                                       node.inputs, 1);
 }

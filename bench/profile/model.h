@@ -15,6 +15,7 @@ struct Settings {
   tw_type weight_type =
       TW_TYPE_NONE;  // by default that of the tensors, or s8 if they are quantized
   std::string algorithm = "auto";
+  tw_precision precision = TW_FULL;
   bool warm = false;
 };
 

@@ -197,7 +197,7 @@ Options parse_options(int argc, char** argv) {
   app.add_option("--isa", options.isa, "The highest ISA to use, as for TILEWRIGHT_MAX_ISA");
   app.add_option(
          "--algorithm", options.settings.algorithm,
-         "auto, direct, winograd or winograd-HxW. In a network, layers that lack it use auto")
+         "Such as direct, paired or winograd-4x4. In a network, layers that lack it use auto")
       ->capture_default_str();
   app.add_flag("--warm,!--cold", options.settings.warm,
                "Whether caches are kept between runs. Cold is the default");
@@ -209,6 +209,8 @@ Options parse_options(int argc, char** argv) {
       ->check(CLI::Range(1, TW_MAX_THREADS));
   app.add_flag("--json", options.json, "Print JSON");
 
+  add_choice(&app, "--precision", options.settings.precision,
+             {{"full", TW_FULL}, {"fast", TW_FAST}}, "full by default");
   add_choice(&app, "--type", options.settings.type, kTypes, "Of the tensors; f32 by default");
   add_choice(&app, "--weight-type", options.settings.weight_type, kTypes,
              "By default that of the tensors, or s8 if they are quantized");

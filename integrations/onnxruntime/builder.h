@@ -33,7 +33,8 @@ class Builder {
     partition,
   };
 
-  explicit Builder(Purpose purpose) : purpose_(purpose) {}
+  explicit Builder(Purpose purpose, tw_precision precision = TW_FULL)
+      : purpose_(purpose), graph_(precision) {}
 
   // ---- For whoever drives the translation
 

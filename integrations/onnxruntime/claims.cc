@@ -81,7 +81,7 @@ class Partitioner {
   Partitioner(const Model& model, Claims& claims)
       : nodes_(model.nodes), claims_(claims), leading_(nodes_.size()) {}
 
-  void run(bool force) {
+  void run(const Options& options) {
     for (const Node& node : nodes_) {
       if (node.op == "MatMul" && is_cheap(&node) && follows_hosts_softmax(node.input(0)->producer))
         leave_attention(node);
@@ -89,7 +89,7 @@ class Partitioner {
     leave_edges();
     for (std::vector<const Node*>& group : groups()) {
       if (group.empty()) continue;
-      if (force || gains(group, false)) {
+      if (options.force || gains(group, false, options.precision)) {
         claims_.partitions.push_back(std::move(group));
       } else {
         for (const Node* node : group) leave(*node, kNoGain);
@@ -220,10 +220,10 @@ Claims claim(const Model& model, const Options& options, bool is_subgraph) {
     all.push_back(&node);
   }
   if (!is_subgraph && !all.empty() && std::ranges::all_of(claims.reasons, &std::string::empty) &&
-      (options.force || gains(all, true))) {
+      (options.force || gains(all, true, options.precision))) {
     claims.partitions.push_back(std::move(all));
   } else {
-    Partitioner(model, claims).run(options.force);
+    Partitioner(model, claims).run(options);
   }
   return claims;
 }

@@ -51,23 +51,28 @@ bool needs_channels_last(const Node& node) {
          (is_windowed_pool(node) && length(node.input(0), 1) > kFewChannels);
 }
 
-// Only some CPUs have the algorithm that beats the host's products, and only a plan tells which.
-bool pairs_products() {
-  static const bool pairs = [] {
-    constexpr size_t kSide = 256;
-    Floats weights(kSide * kSide);
-    std::ranges::generate(weights, [engine = std::minstd_rand()]() mutable {
-      return std::uniform_real_distribution<float>(-1, 1)(engine);
-    });
-    tw_matmul_desc desc = TW_MATMUL_DESC_INIT;
-    desc.right = weights.data();
-    desc.right_layout = client::dense(TW_F32, {kSide, kSide});
-    tw_plan_desc shapes = TW_PLAN_DESC_INIT;
-    shapes.input = desc.right_layout;
-    const client::Plan plan(client::create(tw_matmul_create, &desc), shapes);
-    return std::string_view(plan.info().algorithm) == "paired";
-  }();
-  return pairs;
+// Only some CPUs have an algorithm that beats the host's products, and only a plan tells which.
+bool beats_plain_products(tw_precision precision) {
+  constexpr size_t kSide = 256;
+  Floats weights(kSide * kSide);
+  std::ranges::generate(weights, [engine = std::minstd_rand()]() mutable {
+    return std::uniform_real_distribution<float>(-1, 1)(engine);
+  });
+  tw_matmul_desc desc = TW_MATMUL_DESC_INIT;
+  desc.right = weights.data();
+  desc.right_layout = client::dense(TW_F32, {kSide, kSide});
+  tw_plan_desc shapes = TW_PLAN_DESC_INIT;
+  shapes.input = desc.right_layout, shapes.precision = precision;
+  const client::Plan plan(client::create(tw_matmul_create, &desc), shapes);
+  return std::string_view(plan.info().algorithm) != "direct";
+}
+
+// Of the host's time for a large product.
+double saved_share(tw_precision precision) {
+  static const double kPaired = beats_plain_products(TW_FULL) ? 0.15 : 0;
+  if (precision == TW_FULL) return kPaired;
+  static const double kFast = beats_plain_products(TW_FAST) ? 0.3 : 0;
+  return kFast;
 }
 
 double convolution_saving(const Node& node) {
@@ -96,8 +101,8 @@ double convolution_saving(const Node& node) {
   return (suits_winograd ? kLargeShare : kUsualShare) * time;
 }
 
-double product_saving(const Node& node) {
-  constexpr double kFewRows = 8, kPairedShare = 0.15, kLeastPairedSide = 128;
+double product_saving(const Node& node, tw_precision precision) {
+  constexpr double kFewRows = 8, kLeastSide = 128;
   if (!is_constant(node.input(1))) return 0;
   const Value* right = node.input(1);
   const size_t last = right->shape->size() - 1, flip = node.integer("transB", 0) != 0 ? 1 : 0;
@@ -105,9 +110,9 @@ double product_saving(const Node& node) {
   const double rows = elements(node.outputs[0]) / std::max(columns, 1.0);
   // Weights stay in f16, which halves what a few rows read, but must be converted for many rows.
   if (right->type == TW_F16) return (rows <= kFewRows ? 0.25 : -0.5) * depth * columns;
-  const bool paired =
-      rows > kFewRows && std::min(depth, columns) >= kLeastPairedSide && pairs_products();
-  return paired ? kPairedShare * kMultiplyAdd * rows * depth * columns : 0;
+  if (std::min(depth, columns) < kLeastSide || (rows <= kFewRows && precision == TW_FULL)) return 0;
+  // A few rows take as long as reading the weights does.
+  return saved_share(precision) * kMultiplyAdd * std::max(rows, kFewRows) * depth * columns;
 }
 
 // For each element of the output. Most nodes save 1, since their output is never stored, or stays
@@ -128,7 +133,7 @@ double saved_passes(const Node& node) {
   return source != nullptr && is_convolution(*source) && !is_layer(node) ? 0 : 1;
 }
 
-double saving(const Node& node) {
+double saving(const Node& node, tw_precision precision) {
   // The host folds these into the nodes between them, which it then computes in 8 bits.
   if (node.is_one_of({"DequantizeLinear", "QuantizeLinear"}) ||
       (is_dequantized(node.input(0)) && !is_layer(node)))
@@ -137,7 +142,7 @@ double saving(const Node& node) {
   if (is_convolution(node)) return kCall + convolution_saving(node);
   if (needs_channels_last(node)) return 0;
   const double usual = kCall + saved_passes(node) * elements(node.outputs[0]);
-  if (is_product(node)) return usual + product_saving(node);
+  if (is_product(node)) return usual + product_saving(node, precision);
   return usual + (node.op.starts_with("Global") ? elements(node.input(0)) / 2 : 0);
 }
 
@@ -148,7 +153,7 @@ bool is_layer(const Node& node) {
          (is_product(node) && is_constant(node.input(1)));
 }
 
-bool gains(const std::vector<const Node*>& nodes, bool is_whole_model) {
+bool gains(const std::vector<const Node*>& nodes, bool is_whole_model, tw_precision precision) {
   const std::set<const Node*> members(nodes.begin(), nodes.end());
   const auto is_outside = [&](const Node* node) { return !members.contains(node); };
   const double layout_change =
@@ -158,7 +163,7 @@ bool gains(const std::vector<const Node*>& nodes, bool is_whole_model) {
   std::set<const Value*> inputs;
   double gain = 0;
   for (const Node* node : nodes) {
-    gain += saving(*node);
+    gain += saving(*node, precision);
     for (const Value* input : node->inputs) {
       if (input != nullptr && !is_constant(input) && is_outside(input->producer) &&
           inputs.insert(input).second)

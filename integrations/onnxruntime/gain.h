@@ -12,6 +12,6 @@ namespace tw::ort {
 bool is_layer(const Node& node);
 
 // Whether the nodes, which must be supported, are worth a partition.
-bool gains(const std::vector<const Node*>& nodes, bool is_whole_model);
+bool gains(const std::vector<const Node*>& nodes, bool is_whole_model, tw_precision precision);
 
 }  // namespace tw::ort

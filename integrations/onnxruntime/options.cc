@@ -22,6 +22,14 @@ size_t thread_count(const std::string& text) {
   return std::min<size_t>(threads != 0 ? threads : tw_default_threads(), TW_MAX_THREADS);
 }
 
+tw_precision precision_named(const std::string& text) {
+  if (!text.empty() && text != "full" && text != "fast")
+    throw Ort::Exception(
+        R"(Tilewright's option "precision" is ")" + text + R"(": it must be "full" or "fast")",
+        ORT_INVALID_ARGUMENT);
+  return text == "fast" ? TW_FAST : TW_FULL;
+}
+
 std::set<std::string> comma_separated(std::string text) {
   std::ranges::replace(text, ',', ' ');
   std::istringstream words(text);
@@ -36,6 +44,7 @@ Options::Options(Ort::ConstSessionOptions session)
     : threads{.count = thread_count(option(session, "threads")),
               .spinning =
                   session.GetConfigEntryOrDefault("session.intra_op.allow_spinning", "1") != "0"},
+      precision(precision_named(option(session, "precision"))),
       excluded(comma_separated(option(session, "exclude"))),
       report(option(session, "report")),
       force(option(session, "force") == "1" ||

@@ -14,6 +14,7 @@ struct Options {
   explicit Options(Ort::ConstSessionOptions session);
 
   Threads threads;
+  tw_precision precision;
   std::set<std::string> excluded;  // operator types
   std::string report;              // a path, or empty
   bool force;                      // takes nodes even where they would be slower

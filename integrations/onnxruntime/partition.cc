@@ -20,11 +20,13 @@ struct HostThreads {
 
 }  // namespace
 
-Partition::Partition(const OrtGraph* nodes, Ort::ConstNode fused, Threads threads)
+Partition::Partition(const OrtGraph* nodes, Ort::ConstNode fused, Threads threads,
+                     tw_precision precision)
     : threads_(threads) {
   Model model(nodes);
-  Builder builder(model.nodes.size() == 1 ? Builder::Purpose::lone_node
-                                          : Builder::Purpose::partition);
+  Builder builder(
+      model.nodes.size() == 1 ? Builder::Purpose::lone_node : Builder::Purpose::partition,
+      precision);
   const std::vector<Ort::ConstValueInfo> inputs = fused.GetInputs(), outputs = fused.GetOutputs();
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Value& value = model.values.at(inputs[i].GetName());

@@ -17,7 +17,7 @@ struct Threads {
 
 class Partition {
  public:
-  Partition(const OrtGraph* nodes, Ort::ConstNode fused, Threads threads);
+  Partition(const OrtGraph* nodes, Ort::ConstNode fused, Threads threads, tw_precision precision);
 
   // Threads may call this at once.
   void run(Ort::KernelContext context) const;

@@ -28,8 +28,9 @@ OrtStatus* to_status(Body body) noexcept {
 }
 
 struct ComputeInfo : OrtNodeComputeInfo {
-  ComputeInfo(const OrtGraph* graph, const OrtNode* fused, Threads threads)
-      : OrtNodeComputeInfo{}, partition(graph, Ort::ConstNode(fused), threads) {
+  ComputeInfo(const OrtGraph* graph, const OrtNode* fused, const Options& options)
+      : OrtNodeComputeInfo{},
+        partition(graph, Ort::ConstNode(fused), options.threads, options.precision) {
     ort_version_supported = ORT_API_VERSION;
     CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void** state) -> OrtStatus* {
       *state = &static_cast<ComputeInfo*>(self)->partition;
@@ -59,8 +60,8 @@ class Provider : public OrtEp {
       return to_status([&] {
         std::vector<std::unique_ptr<ComputeInfo>> compiled(count);
         for (size_t i = 0; i < count; ++i)
-          compiled[i] = std::make_unique<ComputeInfo>(
-              graphs[i], fused[i], static_cast<Provider*>(self)->options_.threads);
+          compiled[i] = std::make_unique<ComputeInfo>(graphs[i], fused[i],
+                                                      static_cast<Provider*>(self)->options_);
         for (size_t i = 0; i < count; ++i) infos[i] = compiled[i].release();
       });
     };

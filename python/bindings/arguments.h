@@ -49,6 +49,10 @@ inline int32_t to_choice(const std::string& word, const std::vector<std::string>
   return static_cast<int32_t>(found - names.begin());
 }
 
+inline tw_precision to_precision(const std::string& word) {
+  return to_choice(word, {"full", "fast"}, "precision");
+}
+
 // A tw_window or a tw_window3d.
 template <class Window = tw_window>
 Window to_window(const Sizes& kernel, const Sizes& stride, const Padding& padding,

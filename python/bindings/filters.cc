@@ -106,7 +106,8 @@ void bind_conv(nb::module_& module, const char* name, const char* doc, const Des
               const Padding& padding, const Sizes& dilation, int64_t groups, const Bounds& clamp,
               const std::string& algorithm, const std::string& weight_order, bool warm_weights,
               std::optional<int64_t> max_weight_bytes, const Quantization& input,
-              nb::handle weight_scales, int32_t weight_zero_point, const Quantization& output) {
+              nb::handle weight_scales, int32_t weight_zero_point, const Quantization& output,
+              const std::string& precision) {
             const FilterWeights weights(weights_object, weight_order, orders);
             Desc desc = defaults;
             desc.weight_order = weights.channels_last ? TW_OHWI : TW_OIHW;
@@ -117,9 +118,10 @@ void bind_conv(nb::module_& module, const char* name, const char* doc, const Des
 
             const size_t cap =
                 max_weight_bytes ? to_size(*max_weight_bytes, "max_weight_bytes") : SIZE_MAX;
+            const tw_precision chosen = to_precision(precision);
             construct(self, desc, weights, bias_object, clamp,
                       {input, weight_scales, weight_zero_point, output});
-            self->algorithm = algorithm;
+            self->algorithm = algorithm, self->options.precision = chosen;
             self->options.warm_weights = warm_weights;
             self->options.max_weight_bytes = cap;
           },
@@ -127,7 +129,8 @@ void bind_conv(nb::module_& module, const char* name, const char* doc, const Des
           "padding"_a = 0, "dilation"_a = 1, "groups"_a = 1, "clamp"_a = nb::none(),
           "algorithm"_a = "auto", "weight_order"_a = orders[0], "warm_weights"_a = false,
           "max_weight_bytes"_a = nb::none(), "input_quant"_a = nb::none(),
-          "weight_scales"_a = nb::none(), "weight_zero_point"_a = 0, "output_quant"_a = nb::none());
+          "weight_scales"_a = nb::none(), "weight_zero_point"_a = 0, "output_quant"_a = nb::none(),
+          "precision"_a = "full");
 }
 
 template <auto Constructor, class Desc>
@@ -141,7 +144,8 @@ void bind_conv_transpose(nb::module_& module, const char* name, const char* doc,
           [=](ConvTranspose* self, nb::handle weights_object, nb::handle bias_object,
               const Sizes& stride, const Padding& padding, const Sizes& output_padding,
               const Sizes& dilation, int64_t groups, const Bounds& clamp,
-              const std::string& algorithm, const std::string& weight_order) {
+              const std::string& algorithm, const std::string& weight_order,
+              const std::string& precision) {
             const FilterWeights weights(weights_object, weight_order, orders);
             Desc desc = defaults;
             desc.window =
@@ -156,12 +160,14 @@ void bind_conv_transpose(nb::module_& module, const char* name, const char* doc,
             desc.weight_order = weights.channels_last ? TW_OHWI : TW_IOHW;
             desc.bias = static_cast<const float*>(data_of(bias));
             desc.clamp = to_clamp(clamp);
+            const tw_precision chosen = to_precision(precision);
             new (self) ConvTranspose(desc);
-            self->algorithm = algorithm;
+            self->algorithm = algorithm, self->options.precision = chosen;
           },
           nb::arg(weights_name), "bias"_a = nb::none(), nb::kw_only(), "stride"_a = 1,
           "padding"_a = 0, "output_padding"_a = 0, "dilation"_a = 1, "groups"_a = 1,
-          "clamp"_a = nb::none(), "algorithm"_a = "auto", "weight_order"_a = orders[0]);
+          "clamp"_a = nb::none(), "algorithm"_a = "auto", "weight_order"_a = orders[0],
+          "precision"_a = "full");
 }
 
 void bind_matmul(nb::module_& module) {
@@ -173,7 +179,9 @@ void bind_matmul(nb::module_& module) {
       .def(
           "__init__",
           [](MatMul* self, nb::handle right_object, nb::handle bias_object, bool transpose_input,
-             bool transpose_right, const Bounds& clamp) {
+             bool transpose_right, const Bounds& clamp, const std::string& algorithm,
+             const std::string& precision) {
+            const tw_precision chosen = to_precision(precision);
             const Array right =
                 right_object.is_none() ? Array{} : view_or_copy(right_object, "right");
             const Array bias = read_bias(bias_object, std::nullopt);
@@ -181,9 +189,11 @@ void bind_matmul(nb::module_& module) {
                                              transpose_right, data_of(right), right.layout,
                                              static_cast<const float*>(data_of(bias)),
                                              bias.layout.dims[0], to_clamp(clamp)});
+            self->algorithm = algorithm, self->options.precision = chosen;
           },
           "right"_a = nb::none(), "bias"_a = nb::none(), nb::kw_only(), "transpose_input"_a = false,
-          "transpose_right"_a = false, "clamp"_a = nb::none());
+          "transpose_right"_a = false, "clamp"_a = nb::none(), "algorithm"_a = "auto",
+          "precision"_a = "full");
 }
 
 }  // namespace
@@ -211,16 +221,19 @@ void bind_filters(nb::module_& module) {
           "__init__",
           [](FullyConnected* self, nb::handle weights_object, nb::handle bias_object,
              const Bounds& clamp, const Quantization& input, nb::handle weight_scales,
-             int32_t weight_zero_point, const Quantization& output) {
+             int32_t weight_zero_point, const Quantization& output, const std::string& algorithm,
+             const std::string& precision) {
+            const tw_precision chosen = to_precision(precision);
             const Array weights = read_weights(weights_object, 2, "[N, K]");
             tw_fully_connected_desc desc = TW_FULLY_CONNECTED_DESC_INIT;
             desc.input_channels = weights.layout.dims[1];
             construct(self, desc, weights, bias_object, clamp,
                       {input, weight_scales, weight_zero_point, output});
+            self->algorithm = algorithm, self->options.precision = chosen;
           },
           "weights_nk"_a, "bias"_a = nb::none(), nb::kw_only(), "clamp"_a = nb::none(),
           "input_quant"_a = nb::none(), "weight_scales"_a = nb::none(), "weight_zero_point"_a = 0,
-          "output_quant"_a = nb::none());
+          "output_quant"_a = nb::none(), "algorithm"_a = "auto", "precision"_a = "full");
   bind_matmul(module);
 }
 

@@ -17,6 +17,8 @@ struct Cancellation {
 
 class Graph : public ParksAtExit {
  public:
+  explicit Graph(tw_precision precision) : graph_(precision) {}
+
   // The graph, for a change. The GIL does not guard it while another thread plans.
   client::Graph* operator->() {
     if (planners_ != 0)
@@ -166,7 +168,8 @@ void bind_graph(nb::module_& module) {
   using Name = const std::string&;
   using client::Values;
   nb::class_<Graph>(module, "_Graph")
-      .def(nb::init<>())
+      .def("__init__",
+           [](Graph* self, Name precision) { new (self) Graph(to_precision(precision)); })
       .def("input",
            [](Graph& graph, Name name, nb::handle dtype) {
              const tw_type type = to_type(dtype, "dtype");
@@ -181,7 +184,7 @@ void bind_graph(nb::module_& module) {
       .def("apply",
            [](Graph& graph, Name name, const Operator& op, const Values& inputs) {
              const tw_value first = graph->apply(name, op.handle(), inputs, op.algorithm.c_str(),
-                                                 op.options.max_weight_bytes);
+                                                 op.options.max_weight_bytes, op.options.precision);
              return op.gives_indices ? Values{first, first + 1} : Values{first};
            })
       .def("batch_norm", add_batch_norm, "name"_a, "x"_a, "mean"_a, "variance"_a, "scale"_a.none(),

@@ -88,8 +88,9 @@ Operand = Value | ArrayLike
 class Graph:
     """Add inputs, nodes and outputs, then call the graph on arrays of any shapes that it fits."""
 
-    def __init__(self) -> None:
-        self._core = _core._Graph()
+    def __init__(self, *, precision: str = "full") -> None:
+        """With "fast", every operator has that precision, and otherwise its own."""
+        self._core = _core._Graph(precision)
 
     def input(self, dtype: DTypeLike = np.float32, *, name: str = "") -> Value:
         return Value(self, self._core.input(name, dtype))

@@ -17,6 +17,13 @@
 
 namespace tw {
 class OperatorPlan;
+
+inline bool is_fast(tw_precision precision) {
+  if (precision != TW_FULL && precision != TW_FAST)
+    invalid("precision is %d: it must be TW_FULL or TW_FAST", precision);
+  return precision == TW_FAST;
+}
+
 }  // namespace tw
 
 struct tw_operator {

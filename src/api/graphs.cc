@@ -77,7 +77,8 @@ tw_status tw_graph_add_node(tw_graph* graph, const tw_node_desc* desc, tw_value*
     const tw::Apply apply = {
         .op = op,
         .options = {.algorithm = node.algorithm != nullptr ? node.algorithm : "auto",
-                    .max_weight_bytes = node.max_weight_bytes}};
+                    .max_weight_bytes = node.max_weight_bytes,
+                    .fast = tw::is_fast(node.precision)}};
     return target.add_node(
         node.name, apply, list(node.inputs, node.input_count, op->arity(), "inputs"), output_count);
   });

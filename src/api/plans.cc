@@ -49,7 +49,8 @@ class OperatorPlan {
     if (element_count(tensors_.output()) == 0) return;
     const PlanOptions options = {.algorithm = desc.algorithm != nullptr ? desc.algorithm : "auto",
                                  .warm_weights = desc.warm_weights,
-                                 .max_weight_bytes = desc.max_weight_bytes};
+                                 .max_weight_bytes = desc.max_weight_bytes,
+                                 .fast = is_fast(desc.precision)};
     using enum Address::Base;
     schedule_.add("", op_->stages(tensors_, options),
                   {{input, kInput}, {input, kRight}, {input, kResidual}},
@@ -121,9 +122,10 @@ std::shared_ptr<const OperatorPlan> make_plan(const tw_operator& op, const tw_pl
 std::shared_ptr<const OperatorPlan> find_plan(const tw_operator& op, const tw_plan_desc& desc) {
   // No algorithm has a name as long as this.
   constexpr size_t kNameWords = 64 / sizeof(size_t);
-  size_t key[3 + 5 * kMaxLayoutWords + kNameWords] = {desc.max_threads, desc.warm_weights,
-                                                      desc.max_weight_bytes};
-  size_t* end = key + 3;
+  size_t key[4 + 5 * kMaxLayoutWords + kNameWords] = {desc.max_threads, desc.warm_weights,
+                                                      desc.max_weight_bytes,
+                                                      static_cast<size_t>(desc.precision)};
+  size_t* end = key + 4;
   for (const tw_layout* layout :
        {&desc.input, &desc.right, &desc.residual, &desc.output, &desc.indices})
     end = write_key(*layout, end);

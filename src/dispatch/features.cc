@@ -29,6 +29,7 @@ constexpr IsaFacts kIsas[] = {
     {"portable", 0},
     {"sse4.1", kSse41},
     {"avx2", kSse41 | kAvx2},
+    {"avxvnni", kSse41 | kAvx2 | kAvxVnni},
     {"avx512", kUpToAvx512},
     {"avx512vnni", kUpToAvx512 | kAvx512Vnni},
     {"avx512vbmi", kUpToAvx512 | kAvx512Vnni | kAvx512Vbmi},
@@ -58,6 +59,8 @@ Features detect_features() {
                    __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"));
   add(kAvx512Vnni, __builtin_cpu_supports("avx512vnni"));
   add(kAvx512Vbmi, __builtin_cpu_supports("avx512vbmi"));
+  constexpr unsigned kAvxVnniBit = 1 << 4;
+  add(kAvxVnni, __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) != 0 && (eax & kAvxVnniBit) != 0);
   // Zen 4 is the first of AMD's cores with AVX-512. Intel's adders share their ports.
   add(kSeparateAdders, __builtin_cpu_is("amd") && (found & kAvx512) != 0);
 #elif defined(__aarch64__)

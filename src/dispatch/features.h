@@ -18,8 +18,9 @@ inline constexpr Features kAvx512Vnni = 1 << 3;
 inline constexpr Features kAvx512Vbmi = 1 << 4;
 inline constexpr Features kNeon = 1 << 5;
 inline constexpr Features kNeonDot = 1 << 6;
+inline constexpr Features kAvxVnni = 1 << 7;
 // Vector additions have units of their own, beside those that multiply and add.
-inline constexpr Features kSeparateAdders = 1 << 7;
+inline constexpr Features kSeparateAdders = 1 << 8;
 
 }  // namespace feature
 

@@ -126,7 +126,7 @@ class LayerChainer {
     to.overlaps |=
         plan.down.extent() > plan.down.stride || plan.across.extent() > plan.across.stride;
     to.spans_images |= plan.grain.images > 1;
-    to.coarse |= plan.facts.algorithm.starts_with("winograd");
+    to.coarse |= plan.computes_tiles;
     to.band_slots += plan.cost.block_slots;
   }
 

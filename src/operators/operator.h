@@ -20,6 +20,7 @@ struct PlanOptions {
   std::string algorithm = "auto";
   bool warm_weights = false;
   size_t max_weight_bytes = SIZE_MAX;
+  bool fast = false;  // the precision
   // What a graph has fused into the operator, which applies it after its own bias and clamp.
   ChannelEpilogue fused = {};
 };

@@ -87,6 +87,7 @@ class Plan {
   // As a follower in a chain: whether it cannot take the channels in the parts that the head's
   // grain gives.
   bool needs_whole_pixels = false;
+  bool computes_tiles = false;  // Winograd's, which are costly to repeat
   bool prepares = false, finishes = false;
   Cost cost;
   size_t scratch_bytes = 0;  // for each thread

@@ -26,7 +26,7 @@ class VolumesPlan final : public Plan {
     slices_ = extents.images, extents.images *= volumes;
     // Each volume's grains start at its first slice.
     if (volumes > 1 && slices_ % grain.images != 0) grain.images = slices_;
-    computes_boxes = one_->computes_boxes;
+    computes_boxes = one_->computes_boxes, computes_tiles = one_->computes_tiles;
     scratch_bytes = one_->scratch_bytes;
     facts = one_->facts, cost = one_->cost;
     for (double* each : {&facts.multiply_adds, &cost.slots, &cost.blocks, &cost.input_slots})

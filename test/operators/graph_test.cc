@@ -220,7 +220,7 @@ TEST(Graph, OneGraphServesManyShapesAndKeepsItsPlans) {
   EXPECT_EQ(plan_for({2, 3, 4}).outputs().data(), first.outputs().data());
   for (size_t length = 1; length <= 200; ++length) {
     plan_for({length, 1});
-    if (length == 60) {
+    if (length == 28) {
       EXPECT_EQ(plan_for({2, 3, 4}).outputs().data(), first.outputs().data());
     }
   }

@@ -108,7 +108,8 @@ void drive(tw_status (*create)(const Desc*, tw_operator**), const Desc& desc,
   layouts.max_threads = wild(pick(1, 3));
   layouts.max_weight_bytes = wild(SIZE_MAX);
   if (chance(0.1))
-    layouts.algorithm = pick_from({"direct", "winograd", "winograd-4x4", "winograd-0x"});
+    layouts.algorithm = pick_from(
+        {"direct", "winograd", "winograd-4x4", "winograd-0x", "paired", "int16", "int16-winograd"});
   std::optional<client::Plan> plan;
   try {
     plan.emplace(client::create(create, &desc), layouts);

@@ -57,6 +57,15 @@ def compare(model, feeds):
     return y, expected, placements
 
 
+def run_fast(model, feeds, expected, bf16_error):
+    """Its RMS error is at most a third of what rounding the operands to bf16 gives."""
+    (y,) = explain(model, precision="fast")[0].run(None, feeds)
+    error = np.linalg.norm(y - expected) / np.linalg.norm(expected)
+    print(f"fast precision: RMS error {error:.1e}")
+    assert 1e-5 < error <= bf16_error / 3
+    return y
+
+
 @pytest.mark.parametrize(("depth", "convolutions"), [(18, 20), (50, 53)])
 def test_resnet(tmp_path, depth, convolutions):
     photos = "astronaut.png", "chelsea.png", "coffee.png", "rocket.jpg"
@@ -68,6 +77,8 @@ def test_resnet(tmp_path, depth, convolutions):
     assert sum(p.operator == "Conv" for p in placements) == convolutions
     assert {p.reason for p in placements} == {None}
     assert np.array_equal(np.argsort(-y)[:, :5], np.argsort(-expected)[:, :5])
+    fast = run_fast(path, {"x": x}, expected, {18: 2.0e-3, 50: 4.3e-3}[depth])
+    assert np.array_equal(np.argsort(-fast)[:, :5], np.argsort(-expected)[:, :5])
     assert y[1].argmax() in range(281, 286)  # Chelsea is a cat.
 
 
@@ -75,10 +86,31 @@ def test_minilm():
     repository = "Xenova/all-MiniLM-L6-v2"
     tokenizer = json.loads(Path(hf_hub_download(repository, "tokenizer.json")).read_bytes())
     texts = (
-        "[CLS] a cat sits on the mat . [SEP]",
-        "[CLS] the kernel adds two numbers [SEP] [PAD] [PAD]",
+        "a cat sits on the mat .",
+        "the kitten is sleeping on a rug",
+        "dogs bark at the mail carrier",
+        "a puppy is barking loudly",
+        "the kernel adds two numbers",
+        "this program computes a sum",
+        "rain is expected on sunday",
+        "the weekend will be wet",
+        "she plays the violin",
+        "he is learning the cello",
     )
-    ids = np.int64([[tokenizer["model"]["vocab"][word] for word in text.split()] for text in texts])
+    ids = np.zeros((len(texts), 12), np.int64)
+    for row, text in zip(ids, texts, strict=True):
+        words = ["[CLS]", *text.split(), "[SEP]"]
+        row[: len(words)] = [tokenizer["model"]["vocab"].get(word, 100) for word in words]
     feeds = {"input_ids": ids, "attention_mask": np.int64(ids != 0), "token_type_ids": 0 * ids}
-    _, _, placements = compare(hf_hub_download(repository, "onnx/model.onnx"), feeds)
+    model = hf_hub_download(repository, "onnx/model.onnx")
+    y, expected, placements = compare(model, feeds)
     assert not any(p.reason for p in placements if p.operator in ("MatMul", "Softmax"))
+
+    def nearest_neighbours(tokens):
+        sentences = (tokens * (ids != 0)[..., None]).sum(1)
+        sentences /= np.linalg.norm(sentences, axis=1, keepdims=True)
+        return np.argsort(-sentences @ sentences.T)[:, 1:4].tolist()
+
+    fast = run_fast(model, feeds, expected, 3e-3)
+    assert nearest_neighbours(y) == nearest_neighbours(fast) == nearest_neighbours(expected)
+    assert nearest_neighbours(fast)[0][0] == 1

@@ -126,9 +126,12 @@ std::vector<std::string> ConvCase::algorithms(const client::Operator& op) const 
 
 Result ConvCase::run(const client::Operator& op, const std::string& algorithm) const {
   const Tensor tensor(type, input_shape(), random_gaps(3), x);
-  if (residual.empty()) return test::run(op, tensor, {algorithm, random_gaps(3)});
+  RunOptions options = {
+      .algorithm = algorithm, .output_gaps = random_gaps(3), .precision = precision};
+  if (residual.empty()) return test::run(op, tensor, options);
   const Tensor addend(type, output_shape(), random_gaps(3), residual);
-  return test::run(op, tensor, {algorithm, random_gaps(3), &addend, chance(0.5)});
+  options.residual = &addend, options.in_place = chance(0.5);
+  return test::run(op, tensor, options);
 }
 
 std::ostream& operator<<(std::ostream& out, const ConvCase& conv) {

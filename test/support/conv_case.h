@@ -40,6 +40,7 @@ struct ConvCase {
   size_t batch = 1, height = 1, width = 1, inputs = 1, outputs = 1, groups = 1;
   tw_window window = TW_WINDOW_INIT;
   tw_clamp clamp = TW_CLAMP_INIT;
+  tw_precision precision = TW_FULL;
   tw_type type = TW_F32, weight_type = TW_F32;
   tw_quantization input = TW_QUANTIZATION_INIT, output = TW_QUANTIZATION_INIT;
   std::vector<float> weight_scales = {1};

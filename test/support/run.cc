@@ -57,7 +57,7 @@ tw_plan_desc plan_desc(tw_type type, const Shape& shape) {
 Result run(const client::Operator& op, const Tensor& input, const RunOptions& options) {
   tw_plan_desc desc = TW_PLAN_DESC_INIT;
   desc.input = input.layout();
-  desc.algorithm = options.algorithm.c_str();
+  desc.algorithm = options.algorithm.c_str(), desc.precision = options.precision;
   if (options.right != nullptr) desc.right = options.right->layout();
   if (options.residual != nullptr) desc.residual = options.residual->layout();
   const client::Plan dense(op, desc);

@@ -14,6 +14,7 @@ struct RunOptions {
   const Tensor* residual = nullptr;
   bool in_place = false;  // the residual is copied to the output, and read from there
   const Tensor* right = nullptr;
+  tw_precision precision = TW_FULL;
 };
 
 struct Result {

@@ -32,13 +32,13 @@ struct Repeat {
 
 inline constexpr size_t kMaxTileRows = 8;
 
-// What a paired product needs beside a plain one's arguments; src/operators/gemm/paired.h explains
-// them. The first three start at the product's first column.
-struct Pairing {
-  const float* column_terms;
-  const float* column_scales;
+// What a prepared product needs beside a plain one's arguments; src/operators/gemm/prepared.h
+// explains them. The first three start at the product's first column.
+struct PreparedColumns {
+  const uint32_t* terms;  // of the sums' type
+  const float* scales;
   const float* output_scales;  // those times the epilogue's; null before the depth's last block
-  const float* depth_scales;   // in the order of a prepared row
+  const float* depth_scales;
 };
 
 // One tile of rows, across any number of columns. Each row of A is gathered from `taps` runs of
@@ -55,7 +55,7 @@ struct IgemmArgs {
   Epilogue epilogue;
   Prefetch prefetch;
   Repeat repeat;
-  Pairing pairing;
+  PreparedColumns prepared;
 };
 
 struct IgemmKernel : KernelInfo {
@@ -67,28 +67,35 @@ struct IgemmKernel : KernelInfo {
 // Takes one tap, and one B for all tiles: a row-major matrix, with rows `panel_rows` apart.
 struct AxpyKernel : IgemmKernel {};
 
-// A prepared row is this header and then chunks of the depth. A chunk has three runs of
-// kChunkTriples values, and triple t takes value t of each. The last chunk may have fewer, though
-// an even number.
-inline constexpr size_t kChunkTriples = 16, kChunkFloats = 3 * kChunkTriples;
+// A prepared row is this header and then its values, in words of one f32 or two int16, with zeros
+// up to a whole group. A group has two triples: words 0 and 1 are a pair and 4 its plain step, and
+// so are 2, 3 and 5.
+inline constexpr size_t kGroupWords = 6;
 struct alignas(kMaxVectorBytes) RowHeader {
-  float scale;  // which takes its sums back to their true size
-  float term;   // minus its own products in the pairs
-  bool plain;   // whether the row could not be scaled, and is as it was given
+  float scale;    // which takes its sums back to their true size
+  uint32_t term;  // minus its own products in the pairs, in the sums' type
+  bool plain;     // whether the row could not be scaled, and is f32 as it was given
 };
+
+// Rows and columns of int16 have at most this 2-norm before rounding, so that no sum can overflow,
+// and at most this value, so that two can be added.
+inline constexpr float kInt16Norm = 46'000, kInt16Largest = 16'380;
 
 struct PrepareArgs {
   const float* const* rows;
-  size_t count, depth;
-  size_t last_triples;  // in the last chunk
-  const float* depth_scales;
+  size_t count, depth;        // at most kMaxTileRows, of this many values
+  size_t words;               // in whole groups
+  const float* depth_scales;  // padded to whole vectors of words
   RowHeader* prepared;
   size_t prepared_stride;  // in bytes
+  size_t ahead = 0;        // the bytes from each row to one that will be prepared next
 };
 
-// Takes one tap of prepared rows, from the start of a chunk, and one B for all tiles. B has three
-// rows for each triple, and the epilogue has a bias.
-struct PairedKernel : IgemmKernel {
+// Takes one tap of prepared rows, from the start of a group, and one B for all tiles. Its depth
+// counts words, as B's rows do, and the epilogue has a bias.
+struct PreparedKernel : IgemmKernel {
+  size_t word_values;
+  bool paired;
   float triple_slots;  // for each vector of sums
   void (*prepare)(const PrepareArgs&);
 };

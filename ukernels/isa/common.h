@@ -106,5 +106,6 @@ TW_APART void store_few(void* p, auto v, size_t bytes) {
 }
 
 TW_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
+TW_INLINE void prefetch_to_l1(const void* address) { __builtin_prefetch(address, 0, 3); }
 
 }  // namespace tw

@@ -92,10 +92,11 @@ struct Plane {
   size_t segments, steps;
 };
 
-// A matrix for each plane. Each vector of its columns has all the rows, one after another, so that
-// a register tile reads and writes memory in order. Strides are in floats.
+// A matrix for each plane. For the products here, each vector of its columns has all the rows, one
+// after another, so that a register tile reads and writes memory in order. Strides are in floats.
 struct PlaneStrides {
   size_t plane, vector, segment = 0;
+  size_t row = 0;  // which those products take to be a vector
 };
 
 // C = A * B, or C += A * B, for each plane. Each block is summed apart, which keeps rounding errors

@@ -47,7 +47,10 @@ class Peer:
 OURS = "tilewright"  # "tilewright:NAME" is ours with a forced convolution algorithm.
 BASELINE = "baseline"  # Another build of ours, which is not a peer.
 HOST = "onnxruntime"
-OPENVINO_DEFAULT = "openvino_default"  # It is not a peer, because it may compute in bf16 or f16.
+FAST = "tilewright:fast"
+# These are not peers, because they compute in less than f32. OpenVINO does so on some CPUs.
+OPENVINO_DEFAULT, ONEDNN_BF16 = "openvino_default", "onednn_bf16"
+REDUCED = {FAST: OURS, OPENVINO_DEFAULT: "openvino", ONEDNN_BF16: "onednn"}  # With their libraries.
 MEMCPY = "memcpy"
 PEERS = {
     "xnnpack": Peer(direct=True, quantizes=True),

@@ -27,7 +27,8 @@ SHIM = ctypes.CDLL(f"{sys.prefix}/lib/libonednn_shim.so")
 SHIM.version.restype = ctypes.POINTER(ctypes.c_int)
 SHIM.create.restype = SHIM.create_reorder.restype = SHIM.create_function.restype = ctypes.c_void_p
 VERSION = ".".join(map(str, SHIM.version()[:3]))
-TYPES = {"float16": 1, "float32": 3, "int8": 5, "uint8": 6}  # dnnl_data_type_t
+# dnnl_data_type_t. NumPy has no bf16, so its bits pass as uint16.
+TYPES = {"float16": 1, "uint16": 2, "float32": 3, "int8": 5, "uint8": 6}
 
 
 def ways(op: Operator) -> list[tuple[str, str]]:
@@ -89,7 +90,7 @@ def reorder(op: Move, x: Array) -> Runner | None:
     y = aligned(np.zeros(view.shape, x.dtype))
     tables = (np.array(t) for t in (view.shape, np.array([view.strides, y.strides]) // x.itemsize))
     # Elements only move, so f16 passes as bf16, which every CPU's reorders take.
-    element = 2 if op.dtype == "float16" else TYPES[op.dtype]
+    element = TYPES["uint16" if op.dtype == "float16" else op.dtype]
     pointers = (array.ctypes for array in (*tables, view, y))
     return wrap("reorder", SHIM.create_reorder(view.ndim, element, *pointers), y, view)
 

@@ -23,7 +23,7 @@ CONFIG = {
 F32 = {"INFERENCE_PRECISION_HINT": "f32"}
 
 
-def runner(problem: Problem, threads: int, nhwc: bool) -> Runner:
+def runner(problem: Problem, threads: int, nhwc: bool, precision: dict[str, str]) -> Runner:
     model = CORE.read_model(build_model(problem))
     if nhwc:
         steps = ov.preprocess.PrePostProcessor(model)
@@ -31,7 +31,7 @@ def runner(problem: Problem, threads: int, nhwc: bool) -> Runner:
             port.tensor().set_layout(ov.Layout("NHWC"))
             port.model().set_layout(ov.Layout("NCHW"))
         model = steps.build()
-    config = CONFIG | F32 | {"PERF_COUNT": True, "INFERENCE_NUM_THREADS": threads}
+    config = CONFIG | precision | {"PERF_COUNT": True, "INFERENCE_NUM_THREADS": threads}
     compiled = CORE.compile_model(model, "CPU", config)
     request = compiled.create_infer_request()
     request.get_input_tensor(0).data[...] = problem.x if nhwc else model_input(problem)
@@ -52,13 +52,13 @@ def runner(problem: Problem, threads: int, nhwc: bool) -> Runner:
     )
 
 
-def prepare(problem: Problem, threads: int) -> list[Runner]:
+def prepare(problem: Problem, threads: int, precision: dict[str, str] = F32) -> list[Runner]:
     if isinstance(problem.op, Elementwise):
-        return [runner(each, threads, nhwc=False) for each in problem.layouts()]
+        return [runner(each, threads, False, precision) for each in problem.layouts()]
     # Other layers choose their layout themselves, but a mean follows that of its input.
     planar = is_planar(problem)
     layouts = [True, False] if planar and isinstance(problem.op, Reduce) else [planar]
-    return [runner(problem, threads, nhwc) for nhwc in layouts]
+    return [runner(problem, threads, nhwc, precision) for nhwc in layouts]
 
 
 def prepare_model(model: Model, threads: int, precision: dict[str, str] = F32) -> Runner:

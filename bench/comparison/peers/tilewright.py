@@ -34,15 +34,19 @@ ISA = tw.isa()
 
 def prepare(problem: Problem, threads: int, algorithm: str = "auto") -> list[Runner]:
     layer: tw.Operator
-    scaling: dict[str, Any] = {}
+    options: dict[str, Any] = {}
     if problem.quantized_filter:
-        scaling = {
+        options = {
             "input_quant": (1, 0),
             "weight_scales": problem.weight_scale,
             "output_quant": (1, 0),
         }
     if algorithm == "f32":
-        problem, algorithm = problem.in_floats(), "auto"
+        problem = problem.in_floats()
+    elif algorithm == "fast":
+        options["precision"] = algorithm
+    elif algorithm not in ("auto", "defaults"):
+        options["algorithm"] = algorithm
     right = None
     match op := problem.op:
         case Conv():
@@ -53,12 +57,11 @@ def prepare(problem: Problem, threads: int, algorithm: str = "auto") -> list[Run
                 padding=op.padding,
                 dilation=op.dilation,
                 groups=op.groups,
-                algorithm=algorithm,
-                warm_weights=True,
-                **scaling,
+                warm_weights=algorithm != "defaults",
+                **options,
             )
         case FullyConnected():
-            layer = tw.FullyConnected(problem.weights, problem.bias, **scaling)
+            layer = tw.FullyConnected(problem.weights, problem.bias, **options)
         case MatMul():
             layer, right = tw.MatMul(transpose_right=op.transposed), aligned(problem.weights)
         case Elementwise():
@@ -97,9 +100,10 @@ def prepare_network(path: Path, x: Array, threads: int) -> Runner:
     return replace(runner, plan=Plan("provider", "", 0, 0))
 
 
-def prepare_model(model: Model, threads: int) -> Runner:
+def prepare_model(model: Model, threads: int, precision: str = "full") -> Runner:
     options = onnxruntime.model_options(threads)
-    add_provider(options)
+    # A baseline may be older than this option.
+    add_provider(options) if precision == "full" else add_provider(options, precision=precision)
     # The profile of the first run names the partitions. The timed runs are not profiled.
     with TemporaryDirectory() as folder:
         options.enable_profiling, options.profile_file_prefix = True, f"{folder}/profile"

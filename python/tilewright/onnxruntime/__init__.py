@@ -41,12 +41,18 @@ def _entry(session_options: onnxruntime.SessionOptions, key: str) -> str | None:
 
 
 def add_provider(
-    session_options: onnxruntime.SessionOptions, *, exclude: Iterable[str] = (), force: bool = False
+    session_options: onnxruntime.SessionOptions,
+    *,
+    exclude: Iterable[str] = (),
+    force: bool = False,
+    precision: str = "full",
 ) -> None:
     """Sessions with these options run on Tilewright where that should be faster, or with `force`
     wherever they can. The CPU provider runs the rest, and nodes of the types in `exclude`. Call
-    this last, and give the session no `providers`."""
-    options = {"threads": str(session_options.intra_op_num_threads)}
+    this last, and give the session no `providers`. The "fast" precision has about f16's accuracy."""
+    if precision not in ("full", "fast"):
+        raise ValueError(f"precision is {precision!r}: it must be 'full' or 'fast'")
+    options = {"threads": str(session_options.intra_op_num_threads), "precision": precision}
     if force:
         options["force"] = "1"
     if excluded := exclude if isinstance(exclude, str) else ",".join(exclude):
@@ -110,10 +116,11 @@ def explain(
     *,
     exclude: Iterable[str] = (),
     force: bool = False,
+    precision: str = "full",
 ) -> tuple[onnxruntime.InferenceSession, list[Placement]]:
     """A session with the provider added, and where each node of the optimised model runs."""
     session_options = session_options or onnxruntime.SessionOptions()
-    add_provider(session_options, exclude=exclude, force=force)
+    add_provider(session_options, exclude=exclude, force=force, precision=precision)
     with _report_path(session_options).open("a+b") as report:
         session = onnxruntime.InferenceSession(model, session_options, enable_fallback=False)
         return session, _read_placements(report.read())

@@ -34,6 +34,7 @@ def parse_arguments() -> argparse.Namespace:
         help="by default a batch of unknown length is 1, and any other length 128",
     )
     add("--exclude", action="append", default=[], metavar="TYPE", help="an operator to leave alone")
+    add("--precision", choices=["full", "fast"], default="full", help="default: full")
     add("--force", action="store_true", help="take nodes even where they would be slower")
     add("--seconds", type=float, default=2, help="to time each side for (default: 2)")
     return parser.parse_args()
@@ -101,7 +102,11 @@ def main(arguments: argparse.Namespace) -> None:
     stock = onnxruntime.InferenceSession(arguments.model, options(), ["CPUExecutionProvider"])
     feeds = random_inputs(stock, dict(arguments.shape))
     ours, placements = explain(
-        arguments.model, options(), exclude=arguments.exclude, force=arguments.force
+        arguments.model,
+        options(),
+        exclude=arguments.exclude,
+        force=arguments.force,
+        precision=arguments.precision,
     )
     print_placements(placements)
     print("Inputs:", ", ".join(f"{name} {list(x.shape)}" for name, x in feeds.items()))

@@ -13,10 +13,12 @@ namespace {
 
 const std::string& checked_algorithm(const PlanOptions& options) {
   const std::string& name = options.algorithm;
-  if (name != "auto" && name != "direct" && name != "paired" && name != "winograd" &&
-      !name.starts_with("winograd-")) {
+  const std::string_view known[] = {"auto",  "direct",   "paired",
+                                    "int16", "winograd", "int16-winograd"};
+  if (std::ranges::count(known, name) == 0 && !name.starts_with("winograd-") &&
+      !name.starts_with("int16-winograd-")) {
     invalid(
-        R"(algorithm is "%.40s": it must be "auto", "direct", "paired", "winograd" or "winograd-HxW")",
+        R"(algorithm is "%.40s": it must be "auto", "direct", "paired", "int16", "winograd", "winograd-HxW" or "int16-winograd")",
         name.c_str());
   }
   return name;
@@ -33,19 +35,6 @@ double live_share(const ConvRequest& request, const DenseWeights& weights) {
                  weights.winograd.statistics().tame
              ? share
              : 1;
-}
-
-// Its constants were fitted together with those of Winograd's estimate.
-double direct_slots(const ConvRequest& request, const PackedWeights& weights, double live_share,
-                    double pairing_gain) {
-  const Filter& filter = request.filter;
-  const double pixels = request.geometry.pixels();
-  const double columns = round_up(filter.outputs, weights.kernel.lanes);
-  const double vectors = columns / weights.kernel.lanes;
-  const double arithmetic =
-      pixels * (vectors * (1.09 * live_share * filter.depth() + 5) + 20 - pairing_gain);
-  const double weight_bytes = live_share * columns * filter.depth() * sizeof(float) * filter.groups;
-  return overlapped(filter.groups * arithmetic, weight_slots(weight_bytes, request.options));
 }
 
 }  // namespace
@@ -73,29 +62,26 @@ std::unique_ptr<Plan> select_algorithm(const ConvRequest& request, const DenseWe
     product.epilogue.bias.resize(request.filter.groups * request.filter.outputs + kMaxLanes);
     for (float& bias : product.epilogue.bias) bias += 0.0F;
   }
-  const bool may_pair = panels.fits(1, request.options.max_weight_bytes);
-  const std::optional<WinogradBlocking> blocking = name == "direct" || name == "paired"
-                                                       ? std::nullopt
-                                                       : choose_blocking(request, weights.winograd);
-  const double gain = may_pair ? pairing_gain(product) : 0;
-  // A strided tile has over ten times the weights. If those come from memory, it must clearly beat
-  // a paired product.
-  constexpr double kStridedMargin = 1.45;
-  const bool strided = request.geometry.h.stride * request.geometry.w.stride > 1;
-  const double margin = gain != 0 && strided && !request.options.warm_weights ? kStridedMargin : 1;
-  if (blocking &&
-      (name != "auto" ||
-       margin * blocking->slots < direct_slots(request, weights.packed, product.live_share, gain)))
+  const PlanOptions& options = request.options;
+  const std::optional<WinogradBlocking> blocking =
+      name == "auto" || name.find("winograd") != std::string::npos
+          ? choose_blocking(request, weights.winograd)
+          : std::nullopt;
+  const auto winograd_beats = [&](const PreparedKernel* kernel) {
+    return blocking &&
+           (name != "auto" || blocking->slots < product_slots(product, kernel, options));
+  };
+  const PreparedKernel* kernel = choose_preparation(product, options);
+  const auto make = [&] {
+    return weights.prepared.get(panels, request.filter.taps(), *kernel, options);
+  };
+  if (kernel != nullptr && !winograd_beats(kernel) &&
+      try_preparing(product, *kernel, options, make)) {
+    product.copied_bytes = product.prepared->bytes();
+  } else if (winograd_beats(nullptr)) {
     return plan_winograd(request, weights.winograd, *blocking);
-
-  const bool paired = try_pairing(product, request.options, [&](const PairedKernel& kernel) {
-    const auto make = [&] { return PairedPanels::create(panels, request.filter.taps(), kernel); };
-    return may_pair ? weights.paired.get(kernel.name, make) : nullptr;
-  });
-  const size_t weight_bytes = paired ? product.pairs->bytes() : 0;
-  std::unique_ptr<Plan> plan = plan_product(request.tensors, request.options, std::move(product));
-  plan->facts.weight_bytes = weight_bytes;
-  return plan;
+  }
+  return plan_product(request.tensors, options, std::move(product));
 }
 
 std::unique_ptr<Plan> select_algorithm(const ConvRequest& request, const IntegerWeights& weights) {
@@ -103,7 +89,7 @@ std::unique_ptr<Plan> select_algorithm(const ConvRequest& request, const Integer
   const std::string& name = checked_algorithm(request.options);
   if (name == "direct") return plan_integer_direct(request, weights);
   const char* obstacle = weights.winograd_obstacle();
-  if (name == "paired") obstacle = "it takes weights of f32";
+  if (name == "paired" || name.starts_with("int16")) obstacle = "it takes weights of f32";
   if (name.starts_with("winograd-") && name != "winograd-4x4")
     obstacle = "int8 has only the 4x4 tile";
   if (obstacle == nullptr &&

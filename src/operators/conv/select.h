@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "src/operators/gemm/paired.h"
+#include "src/operators/gemm/prepared.h"
 #include "src/operators/quantized/weights.h"
 #include "src/operators/winograd/weights.h"
 
@@ -22,7 +22,7 @@ struct DenseWeights {
   FilterShape shape;
   PackedWeights packed;
   WinogradWeights winograd;
-  SharedCache<PairedPanels> paired;
+  PreparedCopies prepared;
 };
 
 // The algorithm that the options name, or else the one that the cost model finds cheapest.

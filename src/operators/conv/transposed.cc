@@ -100,7 +100,8 @@ class TransposedPlan final : public Plan {
     for (const Phase& phase : phases) {
       PlanOptions own = options;
       own.max_weight_bytes /= phases.size();
-      if (phase.taps() == 1 && own.algorithm.starts_with("winograd")) own.algorithm = "auto";
+      if (phase.taps() == 1 && own.algorithm.find("winograd") != std::string::npos)
+        own.algorithm = "auto";
       // A dilated Winograd may not compute boxes.
       for (size_t axis = 0; axis < 3 && own.algorithm == "auto"; ++axis) {
         if (phase.axes[axis]->taps.size() > 1 && axes[axis].phase_dilation > 1)
@@ -178,6 +179,7 @@ class TransposedPlan final : public Plan {
     cost.slots += plan.cost.slots, cost.block_slots += plan.cost.block_slots,
         cost.input_slots += plan.cost.input_slots;
     scratch_bytes = std::max(scratch_bytes, plan.scratch_bytes);
+    computes_tiles |= plan.computes_tiles;
     return plan.extents.pixels();
   }
 
@@ -272,7 +274,8 @@ class TransposedConvolution final : public Operator {
                                 std::ranges::any_of(axes_, [](const TransposedAxis& axis) {
                                   return axis.phase_dilation != 1;
                                 });
-    if (lacks_winograd && options.algorithm != "paired") require_direct(options);
+    if (lacks_winograd && options.algorithm != "paired" && options.algorithm != "int16")
+      require_direct(options);
     ChannelEpilogue epilogue = filter_.epilogue;
     epilogue.append(options.fused);
     const bool is_volume = filter_.window.axes == 3;

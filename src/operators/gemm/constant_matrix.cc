@@ -12,7 +12,7 @@ ConstantMatrix::ConstantMatrix(const IgemmKernel& kernel, std::shared_ptr<const 
 // In both of these, panels are freed only after the lock is, since freeing them takes it too.
 
 std::shared_ptr<const Panels> ConstantMatrix::plain() const {
-  std::shared_ptr<const PairedPanels> source;
+  std::shared_ptr<const PreparedPanels> source;
   {
     const auto lock = lock_shared_state();
     keeps_plain_ = true;
@@ -25,14 +25,14 @@ std::shared_ptr<const Panels> ConstantMatrix::plain() const {
   return plain_;
 }
 
-std::shared_ptr<const PairedPanels> ConstantMatrix::paired(const PairedKernel& kernel) const {
+std::shared_ptr<const PreparedPanels> ConstantMatrix::paired(const PreparedKernel& kernel) const {
   std::shared_ptr<const Panels> source;
   {
     const auto lock = lock_shared_state();
     if (tried_pairing_) return paired_;
     source = plain_;
   }
-  const std::shared_ptr<const PairedPanels> made = PairedPanels::create(*source, 1, kernel);
+  const std::shared_ptr<const PreparedPanels> made = PreparedPanels::create(*source, 1, kernel);
   const auto lock = lock_shared_state();
   if (!std::exchange(tried_pairing_, true)) paired_ = made;
   if (paired_ && !keeps_plain_ && plain_ == source) plain_ = nullptr;
@@ -41,8 +41,16 @@ std::shared_ptr<const PairedPanels> ConstantMatrix::paired(const PairedKernel& k
 
 void ConstantMatrix::complete(Product& product, const PlanOptions& options) const {
   product.right = {.kernel = &kernel_, .type = kernel_.weights};
-  if (try_pairing(product, options, [&](const PairedKernel& kernel) { return paired(kernel); }))
-    return;
+  if (const PreparedKernel* kernel = choose_preparation(product, options)) {
+    const auto make = [&] {
+      return kernel->word_values == 1 ? paired(*kernel)
+                                      : copies_.get(*plain(), 1, *kernel, options);
+    };
+    if (try_preparing(product, *kernel, options, make)) {
+      product.copied_bytes = kernel->word_values == 1 ? 0 : product.prepared->bytes();
+      return;
+    }
+  }
   require_direct(options);
   product.right.panels = plain().get();
 }

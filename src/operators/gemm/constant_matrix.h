@@ -19,12 +19,13 @@ class ConstantMatrix {
 
  private:
   std::shared_ptr<const Panels> plain() const;
-  std::shared_ptr<const PairedPanels> paired(const PairedKernel& kernel) const;
+  std::shared_ptr<const PreparedPanels> paired(const PreparedKernel& kernel) const;
 
   const IgemmKernel& kernel_;
-  // These are under lock_shared_state().
+  PreparedCopies copies_;  // in int16, from which the plain form cannot be made
+                           // These are under lock_shared_state().
   mutable std::shared_ptr<const Panels> plain_;
-  mutable std::shared_ptr<const PairedPanels> paired_;
+  mutable std::shared_ptr<const PreparedPanels> paired_;
   mutable bool keeps_plain_ = false, tried_pairing_ = false;
 };
 

@@ -40,11 +40,11 @@ ProductDriver::ProductDriver(const Product& product, const tw_layout& input, siz
     sums_ = reserve<float>(
         scratch_bytes,
         std::min(strip_rows(), deep_ ? SIZE_MAX : most_repeats_ * tile_rows) * sums_row_);
-  if (p_.pairs != nullptr) {
-    paired_epilogue_.scales = p_.pairs->column_scales;
-    paired_epilogue_.append(p_.epilogue);
-    paired_epilogue_.bias = p_.epilogue.bias;
-    paired_epilogue_.bias.resize(p_.outputs + kMaxLanes);
+  if (p_.prepared != nullptr) {
+    prepared_epilogue_.scales = p_.prepared->column_scales;
+    prepared_epilogue_.append(p_.epilogue);
+    prepared_epilogue_.bias = p_.epilogue.bias;
+    prepared_epilogue_.bias.resize(p_.outputs + kMaxLanes);
   }
   // Groups whose weights fit in one block share their tiles' pointers, and cache lines.
   if (p_.groups > 1 && p_.geometry.taps() > 1 && !deep_ && !left_.is_copied() &&
@@ -124,12 +124,12 @@ IgemmArgs ProductDriver::arguments(const Operands& at, const Block& block,
   args.start_stride = sums_row_;
   if (block.last)
     args.epilogue = narrower_ ? p_.epilogue.before_narrowing(channel) : p_.epilogue.at(channel);
-  if (const PairedPanels* pairs = p_.pairs.get()) {
-    if (block.last) args.epilogue.bias = paired_epilogue_.at(channel).bias;
-    args.pairing = {.column_terms = &pairs->column_terms[channel],
-                    .column_scales = &pairs->column_scales[channel],
-                    .output_scales = block.last ? paired_epilogue_.at(channel).scales : nullptr,
-                    .depth_scales = pairs->depth_scales.data()};
+  if (const PreparedPanels* panels = p_.prepared.get()) {
+    if (block.last) args.epilogue.bias = prepared_epilogue_.at(channel).bias;
+    args.prepared = {.terms = &panels->column_terms[channel],
+                     .scales = &panels->column_scales[channel],
+                     .output_scales = block.last ? prepared_epilogue_.at(channel).scales : nullptr,
+                     .depth_scales = panels->depth_scales.data()};
   }
   return args;
 }
@@ -148,7 +148,7 @@ void ProductDriver::multiply(const Operands& at, const Strip& strip, const Block
                strip_size = strip.all_tiles[strip.tiles.end - 1].end - top;
   // Preparing a strip does too little work to hide the reading of its input. So during the last
   // block, each tile fetches the input of the one in its place in the next strip.
-  const bool prefetches_strip = p_.pairs != nullptr && block.last &&
+  const bool prefetches_strip = p_.prepared != nullptr && block.last &&
                                 block.columns.end == p_.outputs &&
                                 top + 2 * strip_size <= walk.count() + gemm.max_rows;
   if (prefetches_input_ || prefetches_strip) {
@@ -156,7 +156,7 @@ void ProductDriver::multiply(const Operands& at, const Strip& strip, const Block
         16 * gemm.max_rows * geometry.w.stride * geometry.input.pixel /
         (block.depth.size() * divide_up(block.columns.size(), gemm.panel_columns));
   }
-  // A paired kernel fetches one line for six rows of B.
+  // A kernel of prepared rows fetches one line for six rows of B.
   if (prefetches_strip)
     args.prefetch.a_step = std::min(args.prefetch.a_step + 1, 16 * kCacheLine / 6);
   const bool repeats = block.groups == 1 && !deep_ && next_block == 0;

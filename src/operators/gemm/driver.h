@@ -77,9 +77,9 @@ class ProductDriver {
   size_t most_repeats_ = SIZE_MAX;  // of a tile, in one call of the kernel
   size_t sums_row_;                 // in floats
   ScratchArray<float> sums_;
-  // For a paired product: its columns' scales times the epilogue's, and a bias even if that is
+  // For a prepared product: its columns' scales times the epilogue's, and a bias even if that is
   // zero.
-  ChannelEpilogue paired_epilogue_;
+  ChannelEpilogue prepared_epilogue_;
 };
 
 }  // namespace tw

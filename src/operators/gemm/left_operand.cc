@@ -41,8 +41,8 @@ LeftOperand::LeftOperand(const Product& product, const tw_layout& layout, size_t
       strip_rows_(strip_rows),
       pointers_(reserve<const float*>(scratch_bytes,
                                       std::max<size_t>(blocks_[0].taps.size(), 1) * kMaxTileRows)),
-      pairs_(product.pairs.get()) {
-  if (pairs_ != nullptr) {
+      prepared_(product.prepared.get()) {
+  if (prepared_ != nullptr) {
     reserve_prepared(product, layout, longest, scratch_bytes);
     return;
   }
@@ -56,7 +56,7 @@ LeftOperand::LeftOperand(const Product& product, const tw_layout& layout, size_t
 
   row_bytes_ = odd_lines(checked_product({product.depth(), sizeof(float)}, "the workspace"));
   // Gathered windows repeat their input, and should leave room for it in L2.
-  fit_strip(tile_rows, !geometry_.pointwise);
+  fit_strip(tile_rows, geometry_.pointwise ? 1 : row_bytes_);
   const size_t strip_bytes =
       checked_product({strip_rows_, row_bytes_}, "the workspace") + kMaxVectorBytes;
   rows_ = reserve<std::byte>(scratch_bytes, strip_bytes);
@@ -78,23 +78,24 @@ LeftOperand::LeftOperand(const Product& product, const tw_layout& layout, size_t
 }
 
 // Each strip reads all of B, so even long rows get a few tiles.
-void LeftOperand::fit_strip(size_t tile_rows, bool stays_in_cache) {
+void LeftOperand::fit_strip(size_t tile_rows, size_t cached_row_bytes) {
   constexpr size_t kMostBytes = size_t{2} << 20, kLeastTiles = 8;
-  const size_t cached_rows = std::max(machine().l2_bytes / 4 / row_bytes_, kLeastTiles * tile_rows);
-  const size_t fitting = std::min(kMostBytes / row_bytes_, stays_in_cache ? cached_rows : SIZE_MAX);
+  const size_t cached_rows =
+      std::max(machine().l2_bytes / 4 / cached_row_bytes, kLeastTiles * tile_rows);
+  const size_t fitting = std::min(kMostBytes / row_bytes_, cached_rows);
   strip_rows_ = std::min(std::max(round_down(fitting, tile_rows), tile_rows), strip_rows_);
 }
 
 void LeftOperand::reserve_prepared(const Product& product, const tw_layout& layout, size_t longest,
                                    size_t& scratch_bytes) {
-  const auto chunks = GrainSplit::at_most(
-      {0, pairs_->rows()}, kChunkFloats, std::max(round_down(longest, kChunkFloats), kChunkFloats));
+  const auto groups = GrainSplit::at_most({0, prepared_->rows()}, kGroupWords,
+                                          std::max(round_down(longest, kGroupWords), kGroupWords));
   blocks_.clear();
-  for (size_t i = 0; i < chunks.parts(); ++i)
-    blocks_.push_back({.taps = {0, 1}, .channels = chunks[i], .rows = chunks[i]});
+  for (size_t i = 0; i < groups.parts(); ++i)
+    blocks_.push_back({.taps = {0, 1}, .channels = groups[i], .rows = groups[i]});
 
-  row_bytes_ = pairs_->prepared_row_bytes();
-  fit_strip(pairs_->kernel.max_rows, true);
+  row_bytes_ = prepared_->prepared_row_bytes();
+  fit_strip(prepared_->kernel.max_rows, row_bytes_ / prepared_->kernel.word_values);
   rows_ = reserve<std::byte>(scratch_bytes,
                              checked_product({strip_rows_, row_bytes_}, "the workspace"));
 
@@ -111,29 +112,26 @@ void LeftOperand::reserve_prepared(const Product& product, const tw_layout& layo
 
 void LeftOperand::prepare(const void* input, const PixelWalk& walk, Pixel first, size_t pixels,
                           std::byte* scratch) const {
-  const float* rows[kMaxTileRows];
-  PrepareArgs args = {.rows = rows,
-                      .count = 0,
-                      .depth = pairs_->depth,
-                      .last_triples = pairs_->last_triples(),
-                      .depth_scales = pairs_->depth_scales.data(),
-                      .prepared = reinterpret_cast<RowHeader*>(rows_.in(scratch)),
-                      .prepared_stride = row_bytes_};
+  const float* rows[kMaxTileRows] = {};
+  PrepareArgs args = prepared_->preparing(rows, rows_.in(scratch), row_bytes_);
   for (; pixels != 0;
        pixels -= args.count, args.prepared = advance(args.prepared, args.count * row_bytes_)) {
     args.count = std::min(pixels, kMaxTileRows);
+    args.ahead = !gatherer_ && pixels > args.count
+                     ? args.count * geometry_.w.stride * geometry_.input.pixel
+                     : 0;
     if (gatherer_) gatherer_->gather(input, 0, walk, first, args.count, gathered_.in(scratch));
     for (size_t i = 0; i < args.count; ++i, walk.move(first, 1)) {
       rows[i] = static_cast<const float*>(gatherer_ ? gathered_.in(scratch) + i * row_bytes_
                                                     : geometry_.corner(input, first));
     }
-    pairs_->kernel.prepare(args);
+    prepared_->kernel.prepare(args);
   }
 }
 
 void LeftOperand::copy(const void* input, size_t group, const PixelWalk& walk, Pixel first,
                        size_t pixels, size_t first_row, std::byte* scratch) const {
-  if (pairs_ != nullptr) return prepare(input, walk, first, pixels, scratch);
+  if (prepared_ != nullptr) return prepare(input, walk, first, pixels, scratch);
   std::byte* const rows = rows_.in(scratch) + first_row * row_bytes_;
   if (gatherer_) gatherer_->gather(input, group * inputs_, walk, first, pixels, rows);
   if (!transposer_) return;
@@ -225,7 +223,7 @@ void LeftOperand::point_at(const void* input, size_t group, std::span<const Pixe
   args.a = pointers, args.taps = 1, args.depth = block.size();
   if (is_copied()) {
     const auto* first = reinterpret_cast<const float*>(
-                            rows_.in(scratch) + (pairs_ != nullptr ? sizeof(RowHeader) : 0)) +
+                            rows_.in(scratch) + (prepared_ != nullptr ? sizeof(RowHeader) : 0)) +
                         block.rows.begin;
     for (size_t i = 0; i < pixels.size(); ++i)
       pointers[i] = advance(first, (first_row + i) * row_bytes_);

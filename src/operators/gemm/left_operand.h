@@ -2,8 +2,8 @@
 //
 // Floats whose channels are adjacent are read where they are: a row is a pointer for each tap, and
 // a tap in the padding points to zeros. That makes a convolution a matrix product without a copy.
-// Any other operand is first copied to f32 rows, a
-// strip at a time. So is that of a paired product, whose kernel prepares the rows.
+// Any other operand is first copied to f32 rows, a strip at a time. So is that of a prepared
+// product, in its kernel's form.
 #pragma once
 
 #include <cstddef>
@@ -54,7 +54,7 @@ class LeftOperand {
                 const DepthBlock& block, IgemmArgs& args, std::byte* scratch) const;
 
  private:
-  void fit_strip(size_t tile_rows, bool stays_in_cache);
+  void fit_strip(size_t tile_rows, size_t cached_row_bytes);
   void reserve_prepared(const Product& product, const tw_layout& layout, size_t longest,
                         size_t& scratch_bytes);
   void prepare(const void* input, const PixelWalk& walk, Pixel first, size_t pixels,
@@ -82,7 +82,7 @@ class LeftOperand {
   ScratchArray<std::byte> rows_, transposed_;
 
   // For rows that are prepared, which the gatherer may first copy a tile at a time.
-  const PairedPanels* pairs_;
+  const PreparedPanels* prepared_;
   ScratchArray<std::byte> gathered_;
 };
 

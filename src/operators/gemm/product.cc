@@ -18,7 +18,7 @@ size_t rows_of_a(const Product& product) {
                           : geometry.pixels() / (product.batch.empty() ? 1 : geometry.batch);
 }
 
-const char* obstacle_to_pairing(const Product& product) {
+const char* obstacle_to_preparing(const Product& product) {
   if (product.right.type != Type::f32 || product.depth() == 0) return "it takes weights of f32";
   if (product.groups != 1 || !product.batch.empty() || by_rows(product))
     return "it takes one matrix of weights, and an input that is not transposed";
@@ -26,12 +26,34 @@ const char* obstacle_to_pairing(const Product& product) {
 }
 
 // The kernel takes the product of each column's own scale and the epilogue's.
-bool scales_combine(const PairedPanels& pairs, const ChannelEpilogue& epilogue) {
-  for (size_t j = 0; j < std::min(epilogue.scales.size(), pairs.columns()); ++j) {
-    const float own = pairs.column_scales[j], given = epilogue.scales[j];
+bool scales_combine(const PreparedPanels& panels, const ChannelEpilogue& epilogue) {
+  for (size_t j = 0; j < std::min(epilogue.scales.size(), panels.columns()); ++j) {
+    const float own = panels.column_scales[j], given = epilogue.scales[j];
     if (own != 0 && given != 0 && given != 1 && !std::isnormal(own * given)) return false;
   }
   return true;
+}
+
+// Of the weights that a row meets.
+double right_bytes(const Product& p, const PreparedKernel* prepared) {
+  const double share = prepared != nullptr ? 1.0 / prepared->word_values : p.live_share;
+  return share * p.depth() * p.groups * p.outputs * size_of(p.right.type);
+}
+
+double slots_with(const Product& p, const IgemmKernel& plain, const PreparedKernel* prepared,
+                  const PlanOptions& options) {
+  constexpr double kStoreSlots = 0.35, kRowSlots = 15, kGatherSlots = 4;
+  double row = kStoreSlots * p.outputs + kRowSlots;
+  if (prepared == nullptr) {
+    row += p.live_share * row_slots(plain, p.geometry.taps(), p.inputs, p.outputs);
+  } else {
+    row += prepared_row_slots(*prepared, p.depth(), p.outputs);
+    if (p.geometry.taps() > 1 && p.type == Type::f32)
+      row += kGatherSlots * p.depth() / prepared->lanes;
+  }
+  const double rows = rows_of_a(p);
+  return p.geometry.pixels() / rows *
+         overlapped(rows * p.groups * row, weight_slots(right_bytes(p, prepared), options));
 }
 
 class ProductPlan final : public Plan {
@@ -45,23 +67,18 @@ class ProductPlan final : public Plan {
     reads_windows = p.right.panels != nullptr && p.batch.empty() && !by_rows(p);
     grain.channels = driver_.channel_grain();
     facts.kernel = driver_.kernel().name;
-    if (p.pairs != nullptr) facts.algorithm = "paired";
+    if (p.prepared != nullptr) facts.algorithm = algorithm_of(p.prepared->kernel);
+    facts.weight_bytes = p.copied_bytes;
     facts.multiply_adds = p.live_share * extents.pixels() * extents.channels * p.depth();
 
-    constexpr double kStoreSlots = 0.5, kRowSlots = 10;
-    const double rows = rows_of_a(p), matrices = extents.pixels() / rows;
-    const double right_bytes = p.live_share * p.depth() * extents.channels * size_of(p.right.type);
-    const double products =
-        p.pairs != nullptr
-            ? paired_row_slots(p.pairs->kernel, p.depth(), p.outputs)
-            : p.live_share * row_slots(driver_.kernel(), p.geometry.taps(), p.inputs, p.outputs);
-    const double row = products + kStoreSlots * p.outputs + kRowSlots;
-    cost = {
-        .slots = matrices * overlapped(rows * p.groups * row, weight_slots(right_bytes, options)),
-        .blocks = matrices * std::max(rows / driver_.strip_rows(), 1.0),
-        .block_slots = rereading_slots(right_bytes),
-        .input_slots =
-            p.groups == 1 ? sharing_slots(element_count(tensors.input()) * size_of(p.type)) : 0};
+    const double rows = rows_of_a(p);
+    const PreparedKernel* prepared = p.prepared != nullptr ? &p.prepared->kernel : nullptr;
+    cost = {.slots = slots_with(p, driver_.kernel(), prepared, options),
+            .blocks = extents.pixels() / rows * std::max(rows / driver_.strip_rows(), 1.0),
+            .block_slots = rereading_slots(right_bytes(p, prepared)),
+            .input_slots = p.groups == 1
+                               ? sharing_slots(element_count(tensors.input()) * size_of(p.type))
+                               : 0};
   }
 
   void compute(const Buffers& buffers, const Region& region, std::byte* scratch) const override {
@@ -106,44 +123,44 @@ class ProductPlan final : public Plan {
 
 }  // namespace
 
-double pairing_gain(const Product& product) {
-  // With fewer rows, the time goes to reading the weights.
-  constexpr size_t kFewestRows = 12;
-  constexpr double kGatherSlots = 4;
-  if ((machine().features & feature::kSeparateAdders) == 0 ||
-      obstacle_to_pairing(product) != nullptr || rows_of_a(product) < kFewestRows)
-    return 0;
-  const PairedKernel& kernel = *find_kernel<PairedKernel>();
-  const double gathering = product.geometry.taps() > 1 && product.type == Type::f32
-                               ? kGatherSlots * product.depth() / kernel.lanes
-                               : 0;
-  const double plain =
-      product.live_share *
-      row_slots(*product.right.kernel, product.geometry.taps(), product.inputs, product.outputs);
-  return std::max(plain - paired_row_slots(kernel, product.depth(), product.outputs) - gathering,
-                  0.0);
+double product_slots(const Product& product, const PreparedKernel* kernel,
+                     const PlanOptions& options) {
+  return slots_with(product, *product.right.kernel, kernel, options);
 }
 
-bool try_pairing(
-    Product& product, const PlanOptions& options,
-    const std::function<std::shared_ptr<const PairedPanels>(const PairedKernel&)>& make) {
-  const bool forced = options.algorithm == "paired";
-  if (!forced && (options.algorithm != "auto" || pairing_gain(product) == 0)) return false;
-  const char* obstacle = obstacle_to_pairing(product);
-  std::shared_ptr<const PairedPanels> pairs =
-      obstacle == nullptr ? make(*find_kernel<PairedKernel>()) : nullptr;
-  if (pairs && !scales_combine(*pairs, product.epilogue))
-    pairs = nullptr, obstacle = "the scale after it is too large or too small";
-  if (!pairs && forced) {
-    unsupported(
-        R"(algorithm is "paired": %s)",
-        obstacle != nullptr
-            ? obstacle
-            : "the weights are written, not finite or too uneven, or would pass max_weight_bytes");
+const PreparedKernel* choose_preparation(const Product& product, const PlanOptions& options) {
+  if (options.algorithm == "paired") return &paired_kernel();
+  if (options.algorithm == "int16") return &int16_kernel();
+  if (options.algorithm != "auto" || obstacle_to_preparing(product) != nullptr) return nullptr;
+  const PreparedKernel* best = nullptr;
+  const auto consider = [&](const PreparedKernel& kernel, double margin) {
+    if (margin * product_slots(product, &kernel, options) < product_slots(product, best, options))
+      best = &kernel;
+  };
+  // With fewer rows, the time goes to reading the weights.
+  constexpr size_t kFewestPairedRows = 12;
+  if ((machine().features & feature::kSeparateAdders) != 0 &&
+      rows_of_a(product) >= kFewestPairedRows)
+    consider(paired_kernel(), 1);
+  if (options.fast && product.depth() <= kLongestInt16Sum) consider(int16_kernel(), kLeastFastGain);
+  return best;
+}
+
+bool try_preparing(Product& product, const PreparedKernel& kernel, const PlanOptions& options,
+                   const std::function<std::shared_ptr<const PreparedPanels>()>& make) {
+  const char* obstacle = obstacle_to_preparing(product);
+  std::shared_ptr<const PreparedPanels> panels = obstacle == nullptr ? make() : nullptr;
+  if (panels && !scales_combine(*panels, product.epilogue))
+    panels = nullptr, obstacle = "the scale after it is too large or too small";
+  if (!panels && options.algorithm != "auto") {
+    unsupported(R"(algorithm is "%s": %s)", algorithm_of(kernel),
+                obstacle != nullptr ? obstacle
+                                    : "the weights are written, not finite, too uneven or too "
+                                      "many, or would pass max_weight_bytes");
   }
-  if (!pairs) return false;
-  product.right = {.kernel = &pairs->kernel, .panels = pairs.get()};
-  product.pairs = pairs, product.live_share = 1;
+  if (!panels) return false;
+  product.right = {.kernel = &panels->kernel, .panels = panels.get()};
+  product.prepared = panels, product.live_share = 1;
   return true;
 }
 

@@ -9,7 +9,7 @@
 #include <memory>
 #include <vector>
 
-#include "src/operators/gemm/paired.h"
+#include "src/operators/gemm/prepared.h"
 #include "src/operators/gemm/right_operand.h"
 #include "src/operators/geometry.h"
 #include "src/operators/operator.h"
@@ -40,17 +40,21 @@ struct Product {
   // The share of its taps that a tile multiplies, on average. Under 1, tiles skip the taps that are
   // in the padding for all their pixels, so B must be finite.
   double live_share = 1;
-  std::shared_ptr<const PairedPanels> pairs = nullptr;  // B's panels again, if they are paired
+  std::shared_ptr<const PreparedPanels> prepared = nullptr;  // B's panels again, if they are that
+  size_t copied_bytes = 0;  // of those, if the operator keeps the plain ones too
 };
 
-// The slots that each row of the product would save by pairing, on a machine that can.
-double pairing_gain(const Product& product);
+// The slots that the whole product would take with these prepared rows, or with plain ones if null.
+double product_slots(const Product& product, const PreparedKernel* kernel,
+                     const PlanOptions& options);
 
-// Makes the product a paired one if the options ask for that, or leave the choice and it gains.
-// `make` returns null if the weights do not suit.
-bool try_pairing(
-    Product& product, const PlanOptions& options,
-    const std::function<std::shared_ptr<const PairedPanels>(const PairedKernel&)>& make);
+// The kernel of prepared rows that the options ask for, or else the one that gains most, or null.
+const PreparedKernel* choose_preparation(const Product& product, const PlanOptions& options);
+
+// Makes the product one of that kernel. `make` returns null if the weights do not suit, which is a
+// failure if the options asked for it.
+bool try_preparing(Product& product, const PreparedKernel& kernel, const PlanOptions& options,
+                   const std::function<std::shared_ptr<const PreparedPanels>()>& make);
 
 std::unique_ptr<Plan> plan_product(const Tensors& tensors, const PlanOptions& options,
                                    Product product);

@@ -57,6 +57,13 @@ double output_transform_slots(const WinogradBlocking& s, const Filter& filter, s
 // The products of one block, for one vector of output channels.
 double product_slots(const WinogradBlocking& s, const Filter& filter, double rows) {
   const double depth = 1.0 * s.tile.products() * s.slices * filter.inputs;
+  if (s.source == WeightSource::int16) {
+    const size_t columns = round_up(filter.outputs, s.int16->panel_columns);
+    return rows * s.tile.planes() *
+           (prepared_row_slots(*s.int16, s.depth(), columns) -
+            preparing_slots(*s.int16, s.depth())) /
+           divide_up(filter.outputs, s.gemm->lanes);
+  }
   const double flushes = s.tile.planes() * divide_up(s.depth(), s.sum_block);
   if (s.source == WeightSource::registers) {
     // For each step: a register tile's own transform, and that of a pair of rows from the taps.
@@ -79,9 +86,12 @@ void estimate(WinogradBlocking& s, const ConvRequest& request) {
   const double vectors = divide_up(filter.outputs, lanes), blocks = s.blocks();
   const double block = filter.groups * vectors * product_slots(s, filter, s.tiles / blocks);
   const double products = 1.0 * s.tile.products() * s.slices * filter.inputs;
-  const bool cached = s.source == WeightSource::cache;
-  const double bytes = (cached ? products : filter.depth()) * vectors * lanes * sizeof(float);
+  const bool fast = s.source == WeightSource::int16,
+             cached = s.source == WeightSource::cache || fast;
+  const double bytes = (cached ? products : filter.depth()) * vectors * lanes *
+                       (fast ? sizeof(int16_t) : sizeof(float));
   s.input_slots = input_transform_slots(s, filter, lanes);
+  if (fast) s.input_slots += s.tiles * s.tile.planes() * preparing_slots(*s.int16, s.depth());
   s.block_slots = rereading_slots(filter.groups * bytes) +
                   (cached ? 0 : kStagingSlots * filter.groups * vectors * products);
   s.slots = filter.groups * (s.input_slots + output_transform_slots(s, filter, lanes)) +
@@ -99,6 +109,51 @@ size_t most_cached_bytes(const PlanOptions& options) {
   constexpr size_t kInNetworks = size_t{4} << 20;
   return std::min({options.max_weight_bytes, cache_limit(options) / 2,
                    options.warm_weights ? SIZE_MAX : kInNetworks});
+}
+
+// The tile with the fewest products for each output, of those that int16 is accurate enough for.
+std::optional<Tile> int16_tile(const Filter& filter, const WinogradWeights& weights,
+                               size_t most_planes) {
+  const auto share = [](const Tile& tile) {
+    return 1.0 * tile.planes() / (tile.h.outputs * tile.w.outputs);
+  };
+  std::optional<Tile> best;
+  for (const TileAxis& h : weights.axes()[0]) {
+    for (const TileAxis& w : weights.axes()[1]) {
+      const Tile tile = {h, w};
+      if (tile.planes() != 1 && tile.planes() <= most_planes &&
+          tile.phases() * filter.groups * filter.window.z.kernel == 1 &&
+          tile.amplification() * int16_error(filter.inputs) <= kMostFastError &&
+          (!best || share(tile) < share(*best)))
+        best.emplace(tile);
+    }
+  }
+  return best;
+}
+
+// Each tile keeps its own weights, so a layer has just two: the largest, and for small images one
+// whose weights are no larger than those that were given.
+std::optional<WinogradBlocking> choose_int16_blocking(const ConvRequest& request,
+                                                      const WinogradWeights& weights,
+                                                      const BatchGemmKernel& gemm) {
+  const Filter& filter = request.filter;
+  const PreparedKernel& kernel = int16_kernel();
+  const std::string& wanted = request.options.algorithm;
+  std::optional<WinogradBlocking> best;
+  for (const size_t most_planes : {SIZE_MAX, 2 * filter.taps()}) {
+    const std::optional<Tile> tile = int16_tile(filter, weights, most_planes);
+    if (!tile ||
+        !PreparedPanels::layout(kernel, filter.inputs,
+                                tile->planes() * round_up(filter.outputs, kernel.panel_columns))
+             .fits(1, request.options.max_weight_bytes))
+      continue;
+    WinogradBlocking blocking(request, weights, gemm, *tile);
+    blocking.int16 = &kernel;
+    blocking.take_weights_from(WeightSource::int16, request);
+    const bool is_wanted = !wanted.starts_with("int16-winograd-") || wanted == blocking.name();
+    if (is_wanted && (!best || blocking.slots < best->slots)) best.emplace(blocking);
+  }
+  return best && weights.balance() && suits_int16(*weights.balance()) ? best : std::nullopt;
 }
 
 bool is_plain_3x3(const Tile& tile) {
@@ -150,6 +205,10 @@ void WinogradBlocking::take_weights_from(WeightSource chosen, const ConvRequest&
   constexpr size_t kLongestStaged = 64;
   if (source != WeightSource::cache) sum_block = std::min(sum_block, kLongestStaged);
   if (source == WeightSource::registers) sum_block = std::min(sum_block, steps());
+  // Products in int16 are so short that they need more columns for each row that they fetch.
+  constexpr size_t kInt16Columns = 128;
+  if (source == WeightSource::int16)
+    block_columns = round_up(std::min(request.filter.outputs, kInt16Columns), int16->panel_columns);
 
   // A block should stay in L2, yet each one reads or transforms all the weights.
   constexpr size_t kMaxBlockBytes = size_t{7} << 20, kMostTiles = 96;
@@ -159,7 +218,8 @@ void WinogradBlocking::take_weights_from(WeightSource chosen, const ConvRequest&
       tile.planes() * sizeof(float) *
       ((shares_slices ? 2 : segments()) * round_up(steps(), kMaxLanes) + block_columns + kMaxLanes);
   const size_t l2_share = machine().l2_bytes / 2;
-  const size_t least_tiles = source != WeightSource::cache || shares_slices     ? 64
+  const size_t least_tiles = source == WeightSource::int16                      ? kMostTiles
+                             : source != WeightSource::cache || shares_slices   ? 64
                              : weight_bytes / request.filter.groups <= l2_share ? 12
                                                                                 : 24;
   const size_t block_tiles = std::min(std::clamp(l2_share / tile_bytes, least_tiles, kMostTiles),
@@ -168,6 +228,10 @@ void WinogradBlocking::take_weights_from(WeightSource chosen, const ConvRequest&
   block_slices = shares_slices ? Split::at_most(grid.images, runs).largest() : 1;
   block_runs = runs / block_slices;
   estimate(*this, request);
+}
+
+std::string WinogradBlocking::name() const {
+  return (source == WeightSource::int16 ? "int16-" : "") + tile.name();
 }
 
 size_t WinogradBlocking::blocks() const {
@@ -224,6 +288,16 @@ std::optional<WinogradBlocking> choose_blocking(const ConvRequest& request,
     blocking.take_weights_from(source, request);
     if (!best || blocking.slots < best->slots) best.emplace(blocking);
   };
+  const bool forces_int16 = wanted.starts_with("int16");
+  const std::optional<WinogradBlocking> fast =
+      forces_int16 || (request.options.fast && wanted == "auto")
+          ? choose_int16_blocking(request, weights, gemm)
+          : std::nullopt;
+  if (forces_int16)
+    return fast ? fast
+                : refuse(
+                      "int16 has at most two tiles for a layer, and none with strides, groups, "
+                      "slices or too many weights");
   // Large tiles are usually best, and then rule out most others by their arithmetic alone.
   for (const TileAxis& h : axes[0] | std::views::reverse) {
     for (const TileAxis& w : axes[1] | std::views::reverse) {
@@ -245,6 +319,7 @@ std::optional<WinogradBlocking> choose_blocking(const ConvRequest& request,
       consider(blocking, WeightSource::registers);
     }
   }
+  if (fast && (!best || kLeastFastGain * fast->slots < best->slots)) return fast;
   return best ? best : refuse(obstacle);
 }
 

@@ -27,8 +27,8 @@ struct TileRun {
   size_t tiles;
 };
 
-// Where the products get their transformed weights; products.h explains each.
-enum class WeightSource : uint8_t { cache, staging, registers };
+// Where the products get their transformed weights; products.h explains the first three.
+enum class WeightSource : uint8_t { cache, staging, registers, int16 };
 
 struct WinogradBlocking {
   // It is still to be given its source of weights.
@@ -43,10 +43,12 @@ struct WinogradBlocking {
   size_t steps() const { return tile.w.phases * inputs; }
   size_t depth() const { return segments() * steps(); }
   size_t blocks() const;
+  std::string name() const;  // of the algorithm
 
   Tile tile;
   const BatchGemmKernel* gemm;
   const TapGemmKernel* tap_gemm = nullptr;
+  const PreparedKernel* int16 = nullptr;
   size_t inputs, slices, height, width;
   size_t run_tiles;  // in all but the last run of a row
   Extents cell;  // of the grid: one run for each phase of the dilation, which together cover a box

@@ -17,6 +17,7 @@
 
 #include "src/operators/cost.h"
 #include "src/operators/tensor.h"
+#include "src/operators/winograd/int16_products.h"
 #include "src/operators/winograd/products.h"
 #include "src/operators/winograd/transforms.h"
 
@@ -33,18 +34,27 @@ class WinogradPlan final : public FilterPlan {
       : FilterPlan(request),
         element_(size_of(request.type)),
         lanes_(blocking.gemm->lanes),
-        columns_(std::min(blocking.block_columns, round_up(filter_.outputs, lanes_))),
+        columns_(
+            std::min(blocking.block_columns,
+                     round_up(filter_.outputs,
+                              blocking.int16 != nullptr ? blocking.int16->panel_columns : lanes_))),
         blocking_(blocking),
         transforms_(request.type, geometry_, epilogue_, blocking_, columns_, scratch_bytes),
-        products_(weights, blocking_, scratch_bytes),
+
         guard_(request, weights, blocking, scratch_bytes),
         direct_weights_(weights.packed().panels.panel(0, 0)) {
     const auto &h = tile().h, &w = tile().w;
-    facts = {.algorithm = tile().name(),
-             .kernel = products_.kernel_name(),
-             .weight_bytes = products_.cached_bytes(),
-             .multiply_adds = 1.0 * blocking.tiles * tile().products() * blocking.slices *
-                              filter_.inputs * extents.channels};
+    const auto describe = [&](const auto& products) {
+      facts = {.algorithm = blocking.name(),
+               .kernel = products.kernel_name(),
+               .weight_bytes = products.weight_bytes(),
+               .multiply_adds = 1.0 * blocking.tiles * tile().products() * blocking.slices *
+                                filter_.inputs * extents.channels};
+    };
+    blocking.source == WeightSource::int16
+        ? describe(int16_.emplace(weights, blocking_, scratch_bytes))
+        : describe(floats_.emplace(weights, blocking_, scratch_bytes));
+    computes_tiles = true;
     cost = {.slots = blocking.slots,
             .blocks = 1.0 * blocking.grid.pixels() / (blocking.block_runs * blocking.block_slices),
             .block_slots = blocking.block_slots,
@@ -53,7 +63,8 @@ class WinogradPlan final : public FilterPlan {
                                      sharing_slots(element_count(tensors.input()) * element_)
                                : 0};
     grain.images = blocking.block_slices;
-    grain.channels = filter_.channel_grain(blocking.source == WeightSource::cache
+    grain.channels = filter_.channel_grain(int16_ ? blocking.block_columns
+                                           : blocking.source == WeightSource::cache
                                                ? blocking.gemm->panel_columns
                                                : weights.packed().kernel.panel_columns);
     // Regions count runs if the cells of a dilation are too few to share out.
@@ -66,10 +77,11 @@ class WinogradPlan final : public FilterPlan {
     } else {
       extents.rows = blocking.grid.rows, extents.columns = blocking.grid.columns;
     }
-    reserve_planes();
+    runs_ = reserve<RunState>(scratch_bytes, blocking.block_runs * blocking.block_slices);
+    int16_ ? reserve_rows() : reserve_planes();
     // With few channels, the images come from further away than the transformed input does.
     hints_images_ =
-        blocking.depth() <= 128 &&
+        floats_ && blocking.depth() <= 128 &&
         filter_.groups * blocking.slices * h.dilation * w.dilation == 1 &&
         span_bytes(tensors.input()) + span_bytes(tensors.output()) > 4 * machine().l2_bytes;
   }
@@ -138,10 +150,22 @@ class WinogradPlan final : public FilterPlan {
     const size_t segment = divide_up(blocking_.steps(), lanes_) * vector;
     input_strides_ = {.plane = odd_floats((shares_slices() ? 1 : blocking_.segments()) * segment),
                       .vector = vector,
-                      .segment = segment};
-    sum_strides_.vector = odd_floats(rows * lanes_);
+                      .segment = segment,
+                      .row = lanes_};
+    sum_strides_.row = lanes_, sum_strides_.vector = odd_floats(rows * lanes_);
     sum_strides_.plane = odd_floats(columns_ / lanes_ * sum_strides_.vector);
-    runs_ = reserve<RunState>(scratch_bytes, blocking_.block_runs * blocking_.block_slices);
+
+    inputs_ = reserve<float>(scratch_bytes, tile().planes() * input_strides_.plane);
+    sums_ = reserve<float>(scratch_bytes, tile().planes() * sum_strides_.plane);
+  }
+
+  // Products in int16 take plain rows, and keep the input of only one run as floats.
+  void reserve_rows() {
+    const size_t row = round_up(blocking_.steps(), lanes_), sum_row = odd_floats(columns_);
+    input_strides_ = {.plane = odd_floats(blocking_.run_tiles * row), .vector = lanes_, .row = row};
+    sum_strides_ = {.plane = odd_floats(blocking_.block_runs * blocking_.run_tiles * sum_row),
+                    .vector = lanes_,
+                    .row = sum_row};
     inputs_ = reserve<float>(scratch_bytes, tile().planes() * input_strides_.plane);
     sums_ = reserve<float>(scratch_bytes, tile().planes() * sum_strides_.plane);
   }
@@ -187,13 +211,14 @@ class WinogradPlan final : public FilterPlan {
     }
     for (size_t column = channels.begin; column < channels.end; column += blocking_.block_columns) {
       const Range columns = {column, std::min(column + blocking_.block_columns, channels.end)};
-      products_.multiply(group, columns, args, scratch);
+      int16_ ? int16_->multiply(args.rows, columns, args.c, sum_strides_, scratch)
+             : floats_->multiply(group, columns, args, scratch);
       args.hints = nullptr;
       const size_t channel = group * filter_.outputs + column;
       for (const RunState& state : all)
-        transforms_.transform_output(operands, state.run, state.withheld,
-                                     {channel, channel + columns.size()},
-                                     args.c + state.first_row * lanes_, sum_strides_, scratch);
+        transforms_.transform_output(
+            operands, state.run, state.withheld, {channel, channel + columns.size()},
+            args.c + state.first_row * sum_strides_.row, sum_strides_, scratch);
     }
   }
 
@@ -210,13 +235,15 @@ class WinogradPlan final : public FilterPlan {
       for (size_t slice = 0; slice < slices; ++slice) {
         inputs[slice] = transforms_.input_of(input, state.run, slice, scratch);
         float* const planes =
-            inputs_.in(scratch) + state.first_row * lanes_ + slice * strides.segment;
+            inputs_.in(scratch) + (int16_ ? 0 : state.first_row * lanes_) + slice * strides.segment;
         energies[slice] = i != 0 && slice + 1 < slices
                               ? energies[slice + 1]
                               : std::bit_cast<uint32_t>(transforms_.transform_input(
                                     state.run, inputs[slice], planes, strides,
                                     slices * strides.segment, scratch));
       }
+      if (int16_)
+        int16_->prepare(inputs_.in(scratch), strides, state.first_row, state.run.tiles, scratch);
       guard_.check(operands, group, state.run, {inputs, slices},
                    std::bit_cast<float>(*std::max_element(energies, energies + slices)), channels,
                    state.withheld, scratch);
@@ -255,7 +282,8 @@ class WinogradPlan final : public FilterPlan {
   size_t columns_;  // output channels at a time, in whole vectors
   WinogradBlocking blocking_;
   TileTransforms transforms_;
-  PlaneProducts products_;
+  std::optional<PlaneProducts> floats_;  // it has one of these two
+  std::optional<Int16Products> int16_;
   OutlierGuard guard_;
   const void* direct_weights_;
   bool hints_images_ = false;

@@ -21,6 +21,12 @@ constexpr float kLeastImportance = 0x1p-8F;
 // Each constant is about twice what outliers and weights chosen to do harm have been seen to need.
 float quiet_ratio(const WinogradBlocking& blocking, const WeightStatistics& weights) {
   constexpr double kErrorBound = 1e-4, kRandomRounding = 7e-8, kAlikeRounding = 1.5e-8;
+  // In int16, each channel's error follows the norm of them all.
+  constexpr double kDeviations = 6;
+  if (blocking.source == WeightSource::int16)
+    return static_cast<float>(kDeviations * blocking.tile.amplification() *
+                              int16_error(blocking.depth()) * weights.concentration /
+                              kFastErrorBound);
   const double count = roundings(blocking.depth(), blocking.sum_block);
   const double error = kRandomRounding * std::sqrt(count) * weights.concentration +
                        kAlikeRounding * count * weights.coherence;

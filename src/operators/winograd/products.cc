@@ -70,31 +70,12 @@ void PlaneProducts::fill_cache(float* cache) const {
   // Prefetching an absent page is slow, so the parts that no product reads are written too.
   std::fill_n(cache, (blocking_.weight_bytes + kPrefetchBytes) / sizeof(float), 0.0F);
   const Storage buffer(transform_->buffer_floats() * sizeof(float), "the transformed weights");
-  const auto fill = [&](const WeightTransform::Part& part) {
-    const SumBlock& block = *part.block;
-    const CachedColumn target = cached_column(part.group, part.column);
-    WeightTransform::Staged staged;
-
-    transform_->start(part, buffer.as<float>(), staged);
-    gemm_.evaluate(staged.pending, part.width);
-    transform_->for_each_batch(staged, [&](std::span<const Plane> planes, const float* b,
-                                           size_t stride) {
-      for (const Plane& plane : planes) {
-        if (block.first_segment >= plane.segments || block.first_step >= plane.steps) continue;
-        const size_t first_row = plane.index * blocking_.depth() +
-                                 block.first_segment * blocking_.steps() + block.first_step;
-        float* const to = cache + target.first + first_row * target.row_stride;
-        for (size_t row = 0; row < block.segments * block.steps; ++row)
-          std::copy_n(b + (plane.b_row + row) * stride, part.width, to + row * target.row_stride);
-      }
-    });
-  };
   for (size_t group = 0; group < packed_.groups(); ++group) {
     for (size_t column = 0; column < padded_columns_; column += blocking_.panel_columns) {
-      for (const SumBlock& block : blocks_) {
-        for (size_t row_pair = 0; row_pair < transform_->row_pairs(); ++row_pair)
-          fill({group, column, width_at(column), &block, row_pair});
-      }
+      const CachedColumn target = cached_column(group, column);
+      for (const SumBlock& block : blocks_)
+        transform_->write({group, column, width_at(column), &block, 0}, buffer.as<float>(),
+                          cache + target.first, target.row_stride);
     }
   }
 }

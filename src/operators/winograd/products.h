@@ -23,7 +23,7 @@ class PlaneProducts {
                 size_t& scratch_bytes);
 
   const char* kernel_name() const;
-  size_t cached_bytes() const { return cached_ ? blocking_.weight_bytes : 0; }
+  size_t weight_bytes() const { return cached_ ? blocking_.weight_bytes : 0; }
 
   // `args` give the rows, A, C and any hints. C starts at the first of these columns of the group.
   void multiply(size_t group, Range columns, BatchGemmArgs args, std::byte* scratch) const;

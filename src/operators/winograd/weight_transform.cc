@@ -14,7 +14,8 @@ Plane plane_at(const WinogradBlocking& blocking, size_t row, size_t column, size
 
 WeightTransform::WeightTransform(const WinogradWeights& weights, const WinogradBlocking& blocking,
                                  size_t block_rows)
-    : packed_(weights.packed().panels),
+    : blocking_(blocking),
+      packed_(weights.packed().panels),
       tile_(blocking.tile),
       inputs_(blocking.inputs),
       slices_(blocking.slices),
@@ -134,6 +135,24 @@ void WeightTransform::start(const Part& part, float* buffer, Staged& staged) con
   }
   staged.part = part, staged.taps = taps, staged.buffer = buffer;
   staged.pending = {staged.evaluations, end};
+}
+
+void WeightTransform::write(Part part, float* buffer, float* planes, size_t row_stride) const {
+  const SumBlock& block = *part.block;
+  planes += (block.first_segment * blocking_.steps() + block.first_step) * row_stride;
+  for (part.row_pair = 0; part.row_pair < row_pairs(); ++part.row_pair) {
+    Staged staged;
+    start(part, buffer, staged);
+    blocking_.gemm->evaluate(staged.pending, part.width);
+    for_each_batch(staged, [&](std::span<const Plane> batch, const float* b, size_t stride) {
+      for (const Plane& plane : batch) {
+        if (block.first_segment >= plane.segments || block.first_step >= plane.steps) continue;
+        float* const to = planes + plane.index * blocking_.depth() * row_stride;
+        for (size_t row = 0; row < block.segments * block.steps; ++row)
+          std::copy_n(b + (plane.b_row + row) * stride, part.width, to + row * row_stride);
+      }
+    });
+  }
 }
 
 }  // namespace tw

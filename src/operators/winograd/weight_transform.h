@@ -54,6 +54,10 @@ class WeightTransform {
 
   void start(const Part& part, float* buffer, Staged& staged) const;
 
+  // Transforms all the pairs of rows of a part. The rows at `planes` run over planes, segments and
+  // steps, of which it writes those of the part's block.
+  void write(Part part, float* buffer, float* planes, size_t row_stride) const;
+
   // Calls visit(planes, B, the stride of its rows) until it has been given all the part's planes.
   template <class Visit>
   void for_each_batch(const Staged& staged, const Visit& visit) const {
@@ -87,6 +91,7 @@ class WeightTransform {
   Taps taps_in_place(const Part& part, size_t segment) const;
   Taps gather(const Part& part, float* buffer) const;
 
+  const WinogradBlocking& blocking_;
   const Panels& packed_;
   Tile tile_;
   size_t inputs_, slices_, slot_rows_, panel_columns_;

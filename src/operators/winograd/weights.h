@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "src/operators/filter/packed_weights.h"
+#include "src/operators/gemm/prepared.h"
 #include "src/operators/winograd/statistics.h"
 #include "src/operators/winograd/tile.h"
 #include "src/runtime/shared_state.h"
@@ -32,12 +33,21 @@ class WinogradWeights {
   std::shared_ptr<const Storage> cached(const Tile& tile, size_t bytes, size_t limit,
                                         const std::function<void(float*)>& fill) const;
 
+  // For the fast precision: a scale for each input channel, and the weights in its one tile's
+  // domain.
+  const std::optional<Balance>& balance() const {
+    return balance_.get([&] { return Balance::of(packed_.panels, filter_.inputs); });
+  }
+  const SharedCache<PreparedPanels>& int16() const { return int16_; }
+
  private:
   const FilterShape& filter_;
   const PackedWeights& packed_;
   Lazy<WeightStatistics> statistics_;
   Lazy<std::array<std::vector<TileAxis>, 2>> axes_;
   SharedCache<Storage> cache_;
+  Lazy<std::optional<Balance>> balance_;
+  SharedCache<PreparedPanels> int16_;
 };
 
 }  // namespace tw

@@ -13,6 +13,7 @@ import onnxruntime
 import pytest
 from models import ANY_IMAGE, Model, kernels, normal, residual_network, stock
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
+from tilewright import isa
 from tilewright.onnxruntime import PROVIDER, add_provider, explain
 
 MEASURES = pytest.mark.skipif(
@@ -36,6 +37,22 @@ def in_new_process(code):
 
 def resident_mib():
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 2**20
+
+
+def test_the_fast_precision_is_an_option():
+    m = Model(x=[1, 128, 16, 16])
+    m.conv(m("Relu", m.conv("x", 128, 256, 1)), 256, 128)
+    feeds = m.feeds()
+    (expected,) = stock(m.serialize()).run(None, feeds)
+
+    def error(precision):
+        (y,) = explain(m.serialize(), precision=precision)[0].run(None, feeds)
+        return np.linalg.norm(y - expected) / np.linalg.norm(expected)
+
+    assert error("full") < 1e-5
+    assert (1e-5 if isa() not in ("portable", "sse4.1") else 0) < error("fast") < 1.5e-3
+    with pytest.raises(ValueError, match="must be 'full' or 'fast'"):
+        error("half")
 
 
 def test_two_added_lines_put_the_nodes_on_tilewright():

@@ -1,4 +1,5 @@
-// Paired products, forced on every ISA, against their error bound and a plain sum's special values.
+// Paired and int16 products, forced on every ISA, against their error bounds and a plain sum's
+// special values.
 #include <cfloat>
 
 #include "test/support/conv_case.h"
@@ -21,9 +22,10 @@ void scale_row(Values& matrix, size_t row, size_t depth, double factor) {
     matrix[row * depth + k] = static_cast<float>(matrix[row * depth + k] * factor);
 }
 
-// At most 2e-6 times the norms of the row and of the column, beside the rounding of what is added.
-void expect_within_bound(const ConvCase& conv) {
-  const Values exact = conv.exact().values;
+// Paired, at most 2e-6 times the norms of the row and of the column, beside the rounding of what is
+// added. In int16, 100 times Winograd's local bound, where weights under 2^-60 may count as zero.
+void expect_within_bounds(const ConvCase& conv) {
+  auto [exact, largest, local_bounds] = conv.exact();
   Values bounds;
   for (size_t i = 0; i < exact.size(); ++i) {
     const double norms = norm(conv.x, i / conv.outputs, conv.inputs) *
@@ -34,22 +36,32 @@ void expect_within_bound(const ConvCase& conv) {
                          ? 0
                          : 2e-6 * norms + 2e-7 * added + conv.inputs * FLT_TRUE_MIN);
   }
-  const Result result = conv.run(conv.create(), "paired");
-  EXPECT_EQ(result.algorithm, "paired");
-  EXPECT_TRUE(near(result.values, exact, bounds)) << conv;
+  const client::Operator op = conv.create();
+  const Result paired = conv.run(op, "paired"), int16 = conv.run(op, "int16");
+  EXPECT_EQ(paired.algorithm, "paired");
+  EXPECT_TRUE(near(paired.values, exact, bounds)) << conv;
+  for (size_t i = 0; i < exact.size(); ++i) {
+    const double weights = norm(conv.weights, i % conv.outputs, conv.inputs);
+    bounds[i] += 100 * local_bounds[i] +
+                 (weights < 0x1p-60 ? weights * norm(conv.x, i / conv.outputs, conv.inputs) : 0);
+    // An infinity may meet a weight that was rounded to zero.
+    if (std::isinf(exact[i]) && std::isnan(int16.values[i])) exact[i] = NAN;
+  }
+  EXPECT_EQ(int16.algorithm, "int16");
+  EXPECT_TRUE(near(int16.values, exact, bounds)) << conv;
 }
 
-TEST(Paired, RandomShapes) {
+TEST(Prepared, RandomShapes) {
   for (int i = 0; i < cases(300); ++i) {
     ConvCase conv = product_of(pick(1, 40), pick(8, chance(0.1) ? 3000 : 200), pick(8, 100));
     if (chance(0.5)) conv.bias = gaussian(conv.outputs);
     if (chance(0.3)) conv.residual = gaussian(product(conv.output_shape()));
     if (chance(0.3)) conv.clamp = {0, 1};
-    expect_within_bound(conv);
+    expect_within_bounds(conv);
   }
 }
 
-TEST(Paired, Windows) {
+TEST(Prepared, Windows) {
   for (int i = 0; i < cases(60); ++i) {
     ConvCase conv = ConvCase().channels(pick(8, 40), pick(8, 40)).random_window().randomize();
     conv.type = chance(0.7) ? TW_F32 : TW_F16;
@@ -58,10 +70,12 @@ TEST(Paired, Windows) {
     EXPECT_TRUE(
         near(result.values, exact.values, (conv.type == TW_F32 ? 2e-5 : 2e-3) * exact.largest))
         << conv;
+    EXPECT_TRUE(near(conv.run(conv.create(), "int16").values, exact.values, 2e-3 * exact.largest))
+        << conv;
   }
 }
 
-TEST(Paired, RowsOfEveryKind) {
+TEST(Prepared, RowsOfEveryKind) {
   for (int i = 0; i < cases(100); ++i) {
     ConvCase conv = product_of(20, pick(8, chance(0.1) ? 2000 : 150), pick(8, 70));
     if (chance(0.5)) conv.bias = gaussian(conv.outputs);
@@ -86,37 +100,41 @@ TEST(Paired, RowsOfEveryKind) {
           break;
       }
     }
-    expect_within_bound(conv);
+    expect_within_bounds(conv);
   }
 }
 
-TEST(Paired, ColumnsOfEverySize) {
+TEST(Prepared, ColumnsOfEverySize) {
   ConvCase conv = product_of(9, 100, 40);
   const Values factors = {0, 1e-40, 1e-30, 1e-6, 1e3, 1e8};
   for (size_t column = 0; column < factors.size(); ++column)
     scale_row(conv.weights, column, conv.inputs, factors[column]);
-  expect_within_bound(conv);
+  expect_within_bounds(conv);
 }
 
 // The bound would allow the large channels to drown the others, but a plain sum does not.
-TEST(Paired, LargeChannelsWithSmallWeightsCostNoAccuracy) {
+TEST(Prepared, LargeChannelsWithSmallWeightsCostNoAccuracy) {
   ConvCase conv = product_of(16, 96, 48);
   for (size_t i = 0; i < conv.x.size(); i += 8) conv.x[i] *= 0x1p16;
   for (size_t i = 0; i < conv.weights.size(); i += 8) conv.weights[i] *= 0x1p-16;
   const ConvCase::Exact exact = conv.exact();
   EXPECT_TRUE(near(conv.run(conv.create(), "paired").values, exact.values, 2e-6 * exact.largest));
+  EXPECT_TRUE(near(conv.run(conv.create(), "int16").values, exact.values, 2e-4 * exact.largest));
 }
 
-TEST(Paired, ResultsDoNotDependOnEarlierPlans) {
+TEST(Prepared, ResultsDoNotDependOnEarlierPlans) {
   const ConvCase conv = product_of(30, 100, 70);
   const client::Operator op = conv.create();
   const Values direct = conv.run(op, "direct").values, paired = conv.run(op, "paired").values;
+  const Values int16 = conv.run(op, "int16").values;
   EXPECT_NE(direct, paired);
+  EXPECT_NE(direct, int16);
   EXPECT_EQ(conv.run(op, "direct").values, direct);
   EXPECT_EQ(conv.run(op, "paired").values, paired);
+  EXPECT_EQ(conv.run(conv.create(), "int16").values, int16);
 }
 
-TEST(Paired, IsChosenOnlyWithSeparateAddersAndTrainedWeights) {
+TEST(Prepared, PairingIsChosenOnlyWithSeparateAddersAndTrainedWeights) {
   ConvCase conv = product_of(64, 384, 256);
   const auto algorithm = [&](Features adders) {
     Machine made_up = machine();
