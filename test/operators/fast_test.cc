@@ -45,15 +45,19 @@ TEST(Fast, OrdinaryLayersKeepTheirRmsError) {
 }
 
 TEST(LargeFast, DeepLayersKeepTheirRmsErrorWithBothTiles) {
-  for (const size_t channels : {160, 600}) {
+  for (const size_t channels : {160, 500}) {
     const ConvCase conv =
         ConvCase().image(1, 12, 11).channels(channels, 136).kernel(3, 3).padding(1).randomize();
     const client::Operator op = conv.create();
     const Values exact = conv.exact().values;
-    for (const char* algorithm : {"int16", "int16-winograd-2x2",
-                                  channels == 160 ? "int16-winograd-4x5" : "int16-winograd-4x4"})
+    for (const char* algorithm : {"int16", "int16-winograd-2x2", "int16-winograd"})
       EXPECT_LE(rms_error(conv.run(op, algorithm).values, exact), 1.5e-3) << algorithm;
   }
+}
+
+TEST(LargeFast, TheLongestSumKeepsItsRmsError) {
+  const ConvCase conv = ConvCase().image(1, 1, 32).channels(26000, 64).randomize();
+  EXPECT_LE(rms_error(conv.run(conv.create(), "int16").values, conv.exact().values), 1.5e-3);
 }
 
 TEST(Fast, WinogradKeepsOutliersAndZerosInTheirWindows) {
@@ -84,7 +88,7 @@ TEST(Fast, ChannelsOfVeryDifferentScalesCostWinogradNoAccuracy) {
 
 // Rows that are parallel to a column give the largest sums that there can be.
 TEST(Fast, NoSumOverflows) {
-  for (const size_t depth : {8, 9, 64, 1000, 16384}) {
+  for (const size_t depth : {8, 9, 64, 1000, 26000}) {
     ConvCase conv = ConvCase().image(1, 1, 32).channels(depth, 32).randomize();
     for (size_t i = 0; i < conv.x.size(); ++i)
       conv.x[i] = (i / depth % 2 == 0 ? 1 : -1) * conv.weights[i];

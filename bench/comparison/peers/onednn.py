@@ -79,7 +79,11 @@ def runner(problem: Problem, primitive: str, layout: str) -> Runner | None:
         sizes += (*sizes[2:4], 0, 0, 0, 0, 1, 1)  # One window covers the whole input.
     sizes += (op.groups if isinstance(op, Conv) else 1, TYPES[op.dtype])
     # It adds the bias after scaling.
-    bias = (problem.bias * (problem.weight_scale if problem.quantized_filter else 1)).astype("f4")
+    bias = (
+        (problem.bias * problem.weight_scale).astype("f4")
+        if problem.quantized_filter
+        else problem.bias
+    )
     data = tuple(array.ctypes.data for array in (problem.x, problem.weights, bias, y))
     request = Request((primitive.encode(), layout.encode()), data, sizes, problem.weight_scale)
     return wrap(f"{primitive} {layout}", SHIM.create(ctypes.byref(request)), y)

@@ -20,5 +20,5 @@ def with_f32_output(runner: Runner) -> Runner:
 
 def prepare(problem: Problem, threads: int) -> list[Runner]:
     op = replace(problem.op, dtype="uint16")
-    rounded = replace(problem, op=op, x=to_bf16(problem.x), weights=to_bf16(problem.weights))
+    rounded = Problem(op, *map(to_bf16, (problem.x, problem.weights, problem.bias)))
     return [with_f32_output(runner) for runner in onednn.prepare(rounded, threads)]

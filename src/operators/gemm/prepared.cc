@@ -39,7 +39,7 @@ double preparing_slots(const PreparedKernel& kernel, size_t depth) {
 
 double prepared_row_slots(const PreparedKernel& kernel, size_t depth, size_t columns) {
   // A tile of one vector waits for its loads.
-  constexpr double kNarrowPenalty = 0.6, kSumSlots = 3;
+  constexpr double kNarrowPenalty = 0.6, kSumSlots = 5;
   const size_t vectors = divide_up(columns, kernel.lanes);
   const double triples = PreparedPanels::layout(kernel, depth, columns).rows() / 3.0;
   return (vectors + vectors % 2 * kNarrowPenalty) * (kernel.triple_slots * triples + kSumSlots) +

@@ -34,7 +34,7 @@ double int16_error(size_t depth);
 inline constexpr double kMostFastError = 1.5e-3;
 // On any data, over the sum of an output's |weights| times the largest |input| in its window.
 inline constexpr double kFastErrorBound = 1e-2;
-inline constexpr size_t kLongestInt16Sum = 1 << 14;
+inline constexpr size_t kLongestInt16Sum = 26'000;  // which keeps to kMostFastError
 // A smaller estimated gain is not worth the accuracy.
 inline constexpr double kLeastFastGain = 1.05;
 

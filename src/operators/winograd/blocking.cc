@@ -58,11 +58,12 @@ double output_transform_slots(const WinogradBlocking& s, const Filter& filter, s
 double product_slots(const WinogradBlocking& s, const Filter& filter, double rows) {
   const double depth = 1.0 * s.tile.products() * s.slices * filter.inputs;
   if (s.source == WeightSource::int16) {
+    // Rows and sums pass through L2, and each call of the kernel is short.
+    constexpr double kRowSlots = 50, kColumnSlots = 0.3;
     const size_t columns = round_up(filter.outputs, s.int16->panel_columns);
-    return rows * s.tile.planes() *
-           (prepared_row_slots(*s.int16, s.depth(), columns) -
-            preparing_slots(*s.int16, s.depth())) /
-           divide_up(filter.outputs, s.gemm->lanes);
+    const double row = prepared_row_slots(*s.int16, s.depth(), columns) -
+                       preparing_slots(*s.int16, s.depth()) + kRowSlots + kColumnSlots * columns;
+    return rows * s.tile.planes() * row / divide_up(filter.outputs, s.gemm->lanes);
   }
   const double flushes = s.tile.planes() * divide_up(s.depth(), s.sum_block);
   if (s.source == WeightSource::registers) {
@@ -94,8 +95,12 @@ void estimate(WinogradBlocking& s, const ConvRequest& request) {
   if (fast) s.input_slots += s.tiles * s.tile.planes() * preparing_slots(*s.int16, s.depth());
   s.block_slots = rereading_slots(filter.groups * bytes) +
                   (cached ? 0 : kStagingSlots * filter.groups * vectors * products);
+  // Only int16 may keep several times a large layer's weights. It must still gain when other cores
+  // take
+  // most of the bus.
+  const double contention = fast ? 2.5 : 1;
   s.slots = filter.groups * (s.input_slots + output_transform_slots(s, filter, lanes)) +
-            overlapped(block, weight_slots(filter.groups * bytes, request.options)) +
+            overlapped(block, contention * weight_slots(filter.groups * bytes, request.options)) +
             (blocks - 1) * overlapped(block, filter.groups * streaming_slots(bytes));
 }
 
