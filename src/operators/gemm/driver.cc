@@ -28,7 +28,14 @@ ProductDriver::ProductDriver(const Product& product, const tw_layout& input, siz
                         (!p_.geometry.pointwise ||
                          1.0 * rows * p_.geometry.input.pixel > machine().l2_bytes / 2)) {
   right_.fit_depth(left_.blocks()[0].size());
-  sums_row_ = round_up(right_.block_columns(), kMaxLanes);
+  // A strip of long rows does not stay in L2, but its part for one block of the depth does.
+  constexpr size_t kSpanColumns = 512;
+  if (deep_ && p_.prepared)
+    span_blocks_ = Split::at_most(divide_up(p_.outputs, right_.block_columns()),
+                                  divide_up(kSpanColumns, right_.block_columns()))
+                       .largest();
+  sums_row_ = round_up(span_blocks_ * right_.block_columns(), kMaxLanes) +
+              (span_blocks_ > 1 ? kMaxLanes : 0);
   const size_t tile_rows = kernel().max_rows;
   if (p_.type != Type::f32) {
     narrower_.emplace(Type::f32, p_.type);
@@ -62,7 +69,6 @@ void ProductDriver::compute(const Operands& at, const Region& region, std::byte*
   const size_t tile_rows = kernel().max_rows;
   const Split tiles = Split::at_most(walk.count(), tile_rows);
   const Split strips = Split::at_most(tiles.parts(), divide_up(strip_rows(), tile_rows));
-  const std::vector<DepthBlock>& depths = left_.blocks();
   for (size_t index = 0; index < strips.parts(); ++index) {
     const Strip strip = {.walk = walk, .all_tiles = tiles, .tiles = strips[index]};
     const size_t top = tiles[strip.tiles.begin].begin, rows = tiles[strip.tiles.end - 1].end - top;
@@ -73,20 +79,36 @@ void ProductDriver::compute(const Operands& at, const Region& region, std::byte*
       const size_t groups = group_batch_ == 1 ? 1 : std::min(group_batch_, left / p_.outputs);
       const Range columns = {channel - group * p_.outputs, std::min(left, p_.outputs)};
       if (left_.is_copied()) left_.copy(at.input, group, walk, walk.at(top), rows, 0, scratch);
-      const size_t step = right_.block_columns_within(columns.size());
-      for (size_t column = columns.begin; column < columns.end; column += step) {
-        for (const DepthBlock& depth : depths) {
-          multiply(at, strip,
-                   {.group = group,
-                    .groups = groups,
-                    .columns = {column, std::min(column + step, columns.end)},
-                    .depth = depth,
-                    .first = &depth == &depths.front(),
-                    .last = &depth == &depths.back()},
-                   scratch);
-        }
-      }
+      multiply_columns(at, strip, group, groups, columns, scratch);
       channel += groups * columns.size();
+    }
+  }
+}
+
+void ProductDriver::multiply_columns(const Operands& at, const Strip& strip, size_t group,
+                                     size_t groups, Range columns, std::byte* scratch) const {
+  const std::vector<DepthBlock>& depths = left_.blocks();
+  const size_t step = right_.block_columns_within(columns.size());
+
+  for (size_t begin = columns.begin; begin < columns.end; begin += span_blocks_ * step) {
+    const size_t end = std::min(begin + span_blocks_ * step, columns.end);
+
+    for (const DepthBlock& depth : depths) {
+      const bool last = &depth == &depths.back();
+      for (size_t column = begin; column < end; column += step) {
+        multiply(at, strip,
+                 {.group = group,
+                  .groups = groups,
+                  .columns = {column, std::min(column + step, end)},
+                  .depth = depth,
+                  .first = &depth == &depths.front(),
+                  .last = last,
+                  .sums_column = column - begin,
+                  .next = column + step < end ? Corner{depth.rows.begin, column + step}
+                          : last              ? Corner{0, end}
+                                              : Corner{depth.rows.end, begin}},
+                 scratch);
+      }
     }
   }
 }
@@ -140,7 +162,7 @@ void ProductDriver::multiply(const Operands& at, const Strip& strip, const Block
   const PixelWalk& walk = strip.walk;
   const IgemmKernel& gemm = kernel();
   IgemmArgs args = arguments(at, block, scratch);
-  const size_t next_block = right_.bytes_to_next(block.depth.rows, block.columns);
+  const size_t next_block = right_.bytes_to_next(block.depth.rows, block.columns, block.next);
   if (next_block != 0)
     args.prefetch.b_step =
         gemm.panel_columns * size_of(gemm.weights) / std::max<size_t>(strip.tiles.size(), 4);
@@ -196,11 +218,11 @@ void ProductDriver::multiply(const Operands& at, const Strip& strip, const Block
                                             .out = writes       ? floats(geometry.output.pixel)
                                                    : count != 1 ? rows.size() * sums_row_
                                                                 : 0};
-    multiply_tile(at, block, {pixels, rows.size()}, rows.begin - top,
-                  sums_of(rows.begin - top, scratch), args, scratch);
+    float* const sums = sums_of(rows.begin - top, scratch) + block.sums_column;
+    multiply_tile(at, block, {pixels, rows.size()}, rows.begin - top, sums, args, scratch);
     if (!block.last || !narrower_) continue;
     walk.for_each_stretch(first, count * rows.size(), [&](Pixel pixel, size_t done, size_t length) {
-      narrow(at, block, pixel, length, sums_of(rows.begin - top, scratch) + done * sums_row_);
+      narrow(at, block, pixel, length, sums + done * sums_row_);
     });
   }
 }

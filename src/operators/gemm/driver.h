@@ -1,10 +1,10 @@
 // The one loop nest of every product of floats.
 //
 // A kernel multiplies a tile, which is a few rows of A, by a block of B. From the outside in, the
-// loops run over strips of tiles, blocks of B's columns, blocks of the depth, and the tiles of the
-// strip. So a block of B stays in L2 while the whole strip passes over it, and meanwhile the tiles
-// prefetch the next block. Sums wait in scratch memory between blocks of the depth, and on their
-// way to an f16 output.
+// loops run over strips of tiles, spans of B's columns, blocks of the depth, the blocks of a span,
+// and the tiles of the strip. So a block of B stays in L2 while the whole strip passes over it, and
+// meanwhile the tiles prefetch the next block. Sums wait in scratch memory between blocks of the
+// depth, and on their way to an f16 output.
 #pragma once
 
 #include <cstddef>
@@ -45,7 +45,9 @@ class ProductDriver {
     size_t group, groups;
     Range columns;
     const DepthBlock& depth;
-    bool first, last;  // along the depth
+    bool first, last;        // along the depth
+    size_t sums_column = 0;  // in a row of the sums that wait
+    Corner next = {};        // the block to prefetch
   };
   struct Strip {
     const PixelWalk& walk;
@@ -53,6 +55,8 @@ class ProductDriver {
     Range tiles;
   };
 
+  void multiply_columns(const Operands& at, const Strip& strip, size_t group, size_t groups,
+                        Range columns, std::byte* scratch) const;
   void multiply(const Operands& at, const Strip& strip, const Block& block,
                 std::byte* scratch) const;
   // The arguments that a block's tiles share.
@@ -75,6 +79,7 @@ class ProductDriver {
   bool prefetches_input_;
   size_t group_batch_ = 1;          // groups that a tile takes at a time
   size_t most_repeats_ = SIZE_MAX;  // of a tile, in one call of the kernel
+  size_t span_blocks_ = 1;          // of columns, whose sums wait together
   size_t sums_row_;                 // in floats
   ScratchArray<float> sums_;
   // For a prepared product: its columns' scales times the epilogue's, and a bias even if that is

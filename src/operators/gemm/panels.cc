@@ -62,10 +62,12 @@ std::array<Range, 2> PanelLayout::parts() const {
   return {{{0, whole}, {whole, columns_}}};
 }
 
-size_t PanelLayout::bytes_to_next(Range rows, Range columns) const {
-  if (rows.end != rows_) return rows.size() * panel_columns_ * element_;
-  const size_t later = std::min(columns.size(), round_down(columns_ - columns.end, panel_columns_));
-  return later == 0 ? 0 : (later * rows_ - rows.begin * panel_columns_) * element_;
+size_t PanelLayout::bytes_to_next(Range rows, Range columns, Corner next) const {
+  // A block as wide as this one must still lie inside the panels.
+  const size_t column =
+      std::min(next.column, columns.begin + round_down(columns_ - columns.end, panel_columns_));
+  if (column == columns.begin && next.row <= rows.begin) return 0;
+  return ((column - columns.begin) * rows_ + (next.row - rows.begin) * panel_columns_) * element_;
 }
 
 Rearrangement PanelLayout::packing(size_t row_stride, size_t column_stride,

@@ -39,6 +39,10 @@ struct ChannelWeights {
 class Panels;
 
 // Where the elements of a matrix of `rows` by `columns` go.
+struct Corner {
+  size_t row, column;
+};
+
 class PanelLayout {
  public:
   PanelLayout(const IgemmKernel& kernel, size_t rows, size_t columns);
@@ -58,7 +62,7 @@ class PanelLayout {
   std::array<Range, 2> parts() const;
 
   // From a block to the next: further down its panels, or at the top of later ones. 0 if none.
-  size_t bytes_to_next(Range rows, Range columns) const;
+  size_t bytes_to_next(Range rows, Range columns, Corner next) const;
 
   // From matrices with these strides in bytes.
   Rearrangement packing(size_t row_stride, size_t column_stride,

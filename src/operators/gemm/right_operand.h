@@ -44,8 +44,10 @@ class RightBlocks {
   PackedView view(const void* matrix, size_t group, Range depth, Range columns,
                   std::byte* scratch) const;
   // How far past that view the kernel can prefetch the next one; 0 if it cannot.
-  size_t bytes_to_next(Range depth, Range columns) const {
-    return right_.panels != nullptr && !widener_ ? right_.panels->bytes_to_next(depth, columns) : 0;
+  size_t bytes_to_next(Range depth, Range columns, Corner next) const {
+    return right_.panels != nullptr && !widener_
+               ? right_.panels->bytes_to_next(depth, columns, next)
+               : 0;
   }
 
  private:
