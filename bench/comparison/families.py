@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from random import Random
 
-from .models import HELD_OUT, MODELS, STREAMS, VOLUMES
+from .models import DYNAMIC, HELD_OUT, MODELS, STREAMS, TRANSFORMERS, VOLUMES
 from .networks import NETWORKS
 from .operators import (
     Conv,
@@ -416,6 +416,10 @@ FAMILIES = {
     **in_types("pack", PACK, "f32 f16 u8"),
     "networks": Family(NETWORKS),
     "models": Family([Exported((), model.name) for model in MODELS], times_reduced=True),
+    "transformers": Family(
+        [Exported((), model.name) for model in TRANSFORMERS], times_reduced=True
+    ),
+    "dynamic": Family([Exported((), model.name) for model in DYNAMIC]),
     "volumes": Family([Exported((), model.name) for model in VOLUMES]),
     "streams": Family([Exported((), model.name) for model in STREAMS]),
     "held-out": Family([Exported((), model.name) for model in HELD_OUT], by_default=False),

@@ -18,7 +18,9 @@ PIPER = "piper:en/en_US/ljspeech/medium/en_US-ljspeech-medium"
 @dataclass(frozen=True)
 class Model:
     name: str
-    source: str  # "torchvision:NAME", "timm:NAME", "own:NAME" or "piper:VOICE".
+    # "torchvision:NAME", "timm:NAME", "own:NAME", "piper:VOICE" or "transformers:REPOSITORY". Or
+    # another of these models: "text:NAME" has another length, and "dynamic:NAME" is quantized.
+    source: str
     size: int = 224
     batch: int = 1
     channels: int = 3
@@ -107,4 +109,22 @@ STREAMS = [
     Model("piper-stream", PIPER, 21, sizes=range(22, 200)),
 ]
 
-BY_NAME = {model.name: model for model in (*MODELS, *HELD_OUT, *VOLUMES, *STREAMS)}
+TRANSFORMERS = [
+    Model("minilm-16", "text:minilm-128", 16),
+    Model("minilm-128", "transformers:sentence-transformers/all-MiniLM-L6-v2", 128),
+    Model("minilm-512", "text:minilm-128", 512),
+    Model("bert-16", "text:bert-128", 16),
+    Model("bert-128", "transformers:google-bert/bert-base-uncased", 128, dynamo=True),
+    Model("bert-512", "text:bert-128", 512),
+    Model("vit-b", "transformers:google/vit-base-patch16-224"),
+    Model("dinov2-small", "transformers:facebook/dinov2-small", dynamo=True),
+    Model("whisper-tiny", "transformers:openai/whisper-tiny", 3000, channels=80, dynamo=True),
+    Model("wav2vec2", "transformers:facebook/wav2vec2-base-960h", 64000),
+]
+
+DYNAMIC = [
+    Model(f"{name}-dynamic", f"dynamic:{name}")
+    for name in ("minilm-16", "minilm-128", "minilm-512", "resnet50", "mobilenetv2")
+]
+
+BY_NAME = {m.name: m for m in (*MODELS, *HELD_OUT, *VOLUMES, *STREAMS, *TRANSFORMERS, *DYNAMIC)}

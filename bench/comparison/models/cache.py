@@ -10,7 +10,7 @@ from . import Model
 
 PYTHON = ROOT / "build/compare/exporter/bin/python"
 LOG = ROOT / "build/compare/exporter.log"
-SOURCES = "architectures.py", "export.py", "piper.py", "weights.py"
+SOURCES = "architectures.py", "encoders.py", "export.py", "piper.py", "weights.py"
 
 
 def recipe(model: Model) -> str:

@@ -7,10 +7,11 @@ import numpy as np
 import timm
 import torch
 import torchvision
+from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import nn
 
 from ..operators import Array
-from . import BY_NAME, FOLDER, Model, architectures, cache, piper, weights
+from . import BY_NAME, FOLDER, Model, architectures, cache, encoders, piper, weights
 
 CALIBRATION_BATCH = 4
 
@@ -52,9 +53,33 @@ def export(model: Model, path: Path) -> dict[str, Array]:
     return {"input": x.numpy()}
 
 
+def derive(model: Model, path: Path) -> dict[str, Array]:
+    kind, name = model.source.split(":")
+    if not cache.is_current(original := BY_NAME[name]):
+        write(original)
+    if kind == "text":
+        path.symlink_to(original.path.name)
+        return encoders.text_inputs(model.batch, model.size)
+    # The tool's default is s8, for which ONNX Runtime's ConvInteger is the slower.
+    is_text = "attention_mask" in original.inputs()
+    quantize_dynamic(
+        original.path, path, weight_type=QuantType.QInt8 if is_text else QuantType.QUInt8
+    )
+    return original.inputs()
+
+
+EXPORTERS = {
+    "piper": piper.export,
+    "transformers": encoders.export,
+    "text": derive,
+    "dynamic": derive,
+}
+
+
 def write(model: Model) -> None:
     draft = model.path.with_suffix(".part")  # So that no reader finds half a model.
-    inputs = (piper.export if model.source.startswith("piper:") else export)(model, draft)
+    draft.unlink(missing_ok=True)
+    inputs = EXPORTERS.get(model.source.partition(":")[0], export)(model, draft)
     np.savez(model.inputs_path, allow_pickle=False, **inputs)
     draft.replace(model.path)
     cache.mark_current(model)
@@ -64,4 +89,5 @@ if __name__ == "__main__":
     torch.set_num_threads(1)  # Sums then have one order, so the weights are reproducible.
     FOLDER.mkdir(parents=True, exist_ok=True)
     for argument in sys.argv[1:]:
-        write(BY_NAME[argument])
+        if not cache.is_current(BY_NAME[argument]):
+            write(BY_NAME[argument])
