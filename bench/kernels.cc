@@ -409,6 +409,24 @@ void measure(benchmark::State& state, const MergeMomentsKernel& kernel) {
   time(state, 0, kMomentCount * kPixel, [&] { kernel.run(args); });
 }
 
+void measure(benchmark::State& state, const RunningSoftmaxKernel& kernel) {
+  constexpr size_t kKeys = 256;
+  SoftmaxRow rows[kMaxSoftmaxRows];
+  for (SoftmaxRow& row : rows) row.live = kKeys;
+  const RunningSoftmaxArgs args = {rows, kMaxSoftmaxRows, kKeys, array(0), kKeys, array(1), 64,
+                                   1,    MaskUse::add,    0};
+  time(state, 0, 8 * kMaxSoftmaxRows * kKeys, [&] { kernel.run(args); });
+}
+
+void measure(benchmark::State& state, const DynamicKernel& kernel) {
+  constexpr size_t kCount = 4096;
+  float *const x = array(0), *const out = array(1);
+  Clamp range = {0, 0};
+  time(state, 0, 9 * kCount, [&] {
+    kernel.extend_range(x, kCount, range), kernel.quantize(x, out, kCount, 0.01F, 3, Type::u8);
+  });
+}
+
 void measure(benchmark::State& state, const LimitKernel& kernel) {
   time(state, 2000.0 * kernel.round_multiply_adds, 0, [&] { kernel.multiply_add(1, 1000); });
 }

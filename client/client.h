@@ -116,4 +116,16 @@ class Bytes {
   size_t size_;
 };
 
+// A dense matrix with its rows and columns exchanged.
+inline Bytes transposed(const tw_layout& layout, const void* data) {
+  const int32_t permutation[] = {1, 0};
+  const tw_transpose_desc desc = {sizeof desc, permutation, 2};
+  tw_plan_desc shapes = TW_PLAN_DESC_INIT;
+  shapes.input = layout;
+  const Plan plan(create(tw_transpose_create, &desc), shapes);
+  Bytes result(dense_bytes(layout));
+  plan.run(buffers(data, result.data()), Bytes(plan.info().workspace_bytes).data());
+  return result;
+}
+
 }  // namespace tw::client

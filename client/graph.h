@@ -54,6 +54,10 @@ class Graph {
   tw_value reshape(const std::string& name, tw_value x, const std::vector<int64_t>& dims) {
     return add(tw_graph_add_reshape, name.c_str(), x, dims.data(), dims.size());
   }
+  tw_value lengths(const std::string& name) { return add(tw_graph_add_lengths, name.c_str()); }
+  int64_t length(const std::string& name, tw_function which, int64_t left, int64_t right) {
+    return TW_DIM_OF(add(tw_graph_add_length, name.c_str(), which, left, right), 0);
+  }
   tw_value slice(const std::string& name, tw_value x, int32_t axis, int64_t start, int64_t stop,
                  int64_t step = 1) {
     return add(tw_graph_add_slice, name.c_str(), x, axis, start, stop, step);

@@ -128,6 +128,12 @@ enum {
  * input's scale times the weights'. There is no residual. A result is the exact one rounded to the
  * nearest integer and saturated; within 2^-10 of a tie it may be either neighbour, but the same one
  * on every CPU and by every algorithm. Weights and bias whose sum could overflow int32 are refused.
+ *
+ * Dynamically quantized: `type` is TW_F32, and the weights are TW_S8 or TW_U8. Each run quantizes
+ * its whole input to u8, as ONNX's DynamicQuantizeLinear does: by the scale and zero point that
+ * spread its range, with 0, over 255 steps. The sums are exact, and the bias and any residual are
+ * f32. `input` and `output` are ignored. A NaN or an infinity in the input makes every output NaN.
+ * Volumes lack it.
  */
 typedef struct tw_arithmetic {
   tw_type type; /* of input, output and residual; TW_TYPE_NONE leaves it to each plan's input */
@@ -261,6 +267,35 @@ typedef struct tw_matmul_desc {
 
 TW_API tw_status tw_matmul_create(const tw_matmul_desc* desc, tw_operator** op);
 
+/* Which keys query i attends to: all, those up to i, or those up to i + keys - queries. */
+typedef int32_t tw_causality;
+enum { TW_NOT_CAUSAL = 0, TW_CAUSAL = 1, TW_CAUSAL_AT_END = 2 };
+
+/* softmax(scale * query * key^T + mask) * value for each head, in memory that does not grow with
+ * the lengths. tw_plan_desc's input is the query, [..., heads, queries, size], and its right side
+ * is the key,
+ * [..., key_heads, keys, size]. The value is like the key, and the output like the query, but these
+ * two may have another size. Each key head serves some adjacent heads. Tensors are TW_F32 or
+ * TW_F16, arithmetic is f32, and the output has the query's type and batch.
+ *
+ * A mask is optional, and broadcasts to [..., heads, queries, keys]. Floats are added to the
+ * scores. With TW_U8, a query attends to the keys where it is not 0. TW_S32 has a last dimension of
+ * 1, and says to how many keys, from the first. A query that attends to none gets zeros. */
+typedef struct tw_attention_desc {
+  size_t size;
+  /* Unless these are 0, the heads lie side by side, as projections give them: [..., length, heads *
+   * size]. A key_heads of 0 is then `heads`. */
+  size_t heads, key_heads;
+  float scale; /* 0 stands for 1 / sqrt(size) */
+  tw_causality causality;
+} tw_attention_desc;
+
+/* clang-format off */
+#define TW_ATTENTION_DESC_INIT {sizeof(tw_attention_desc), 0, 0, 0, TW_NOT_CAUSAL}
+/* clang-format on */
+
+TW_API tw_status tw_attention_create(const tw_attention_desc* desc, tw_operator** op);
+
 /* Pooling and reductions take TW_F32, TW_F16 (with f32 arithmetic, rounded once), TW_S8 and TW_U8,
  * and give the same type. A quantized result is the exact one rounded to the nearest integer and
  * saturated; within 2^-10 of a tie it may be either neighbour, but the same one on every CPU. */
@@ -377,10 +412,12 @@ enum {
   TW_SQRT = 24,
   TW_ABS = 25,
   TW_NEGATE = 26,
-  TW_TRUNCATE = 27,  /* towards zero */
-  TW_CAST = 28,      /* x */
-  TW_QUANTIZE = 29,  /* x / alpha, rounded to nearest with ties to even, + beta; NaN gives beta */
-  TW_DEQUANTIZE = 30 /* (x - beta) * alpha */
+  TW_TRUNCATE = 27,   /* towards zero */
+  TW_CAST = 28,       /* x */
+  TW_QUANTIZE = 29,   /* x / alpha, rounded to nearest with ties to even, + beta; NaN gives beta */
+  TW_DEQUANTIZE = 30, /* (x - beta) * alpha */
+  TW_SELECT = 31,     /* x != 0 ? y : z, in the type of y */
+  TW_IS_NAN = 32      /* 1 or 0 */
 };
 
 /* As the enumerator is spelled, in lower case and without TW_. NULL past the last function. */
@@ -389,10 +426,11 @@ TW_API const char* tw_function_name(tw_function function);
 /* Applies a function to each element. x is tw_plan_desc's input, y its right side and z its
  * residual; they broadcast as in NumPy. The output may be an input of the same layout.
  *
- * Tensors are TW_F32 or TW_F16, and arithmetic is f32. TW_CAST and TW_DEQUANTIZE also take TW_S8
- * and TW_U8. TW_CAST and TW_QUANTIZE also give them, saturated; a cast truncates, and takes NaN to
- * 0. Functions other than the arithmetic ones are within 4 ulp or 2e-7, whichever is larger. A NaN
- * input gives NaN, except that 1^NaN and NaN^0 are 1, as in C. */
+ * Tensors are TW_F32 or TW_F16, and arithmetic is f32. TW_CAST, TW_DEQUANTIZE and the x of
+ * TW_SELECT also take TW_S8, TW_U8 and TW_S32. TW_CAST and TW_QUANTIZE also give the first two,
+ * saturated; a cast truncates, and takes NaN to 0. Functions other than the arithmetic ones are
+ * within 4 ulp or 2e-7, whichever is larger. A NaN input gives NaN, except in the last two
+ * functions, and that 1^NaN and NaN^0 are 1, as in C. */
 typedef struct tw_elementwise_desc {
   size_t size;
   tw_function function;
@@ -787,6 +825,7 @@ typedef struct tw_plan_desc {
   /* For a matrix multiply that was created without its right side, or a function of two inputs. */
   tw_layout right;
   tw_precision precision;
+  tw_layout value, mask; /* for attention */
 } tw_plan_desc;
 
 typedef struct tw_plan_info {
@@ -813,16 +852,17 @@ typedef struct tw_buffers {
   void* output;
   const void* residual; /* optional; for convolution and matrix products, on floats */
   void* indices;        /* for max pooling, if it was created with them */
-  const void* right;    /* if tw_plan_desc has its layout */
+  const void* right;    /* these three if tw_plan_desc has their layouts */
+  const void *value, *mask;
 } tw_buffers;
 
 /* clang-format off */
 #define TW_PLAN_DESC_INIT \
   {sizeof(tw_plan_desc), TW_LAYOUT_INIT, TW_LAYOUT_INIT, TW_LAYOUT_INIT, TW_LAYOUT_INIT, \
-   1, NULL, false, SIZE_MAX, TW_LAYOUT_INIT, TW_FULL}
+   1, NULL, false, SIZE_MAX, TW_LAYOUT_INIT, TW_FULL, TW_LAYOUT_INIT, TW_LAYOUT_INIT}
 #define TW_PLAN_INFO_INIT \
   {sizeof(tw_plan_info), TW_LAYOUT_INIT, TW_LAYOUT_INIT, 0, 0, NULL, NULL, 0, 0}
-#define TW_BUFFERS_INIT {sizeof(tw_buffers), NULL, NULL, NULL, NULL, NULL}
+#define TW_BUFFERS_INIT {sizeof(tw_buffers), NULL, NULL, NULL, NULL, NULL, NULL, NULL}
 /* clang-format on */
 
 TW_API tw_status tw_plan_create(const tw_operator* op, const tw_plan_desc* desc, tw_plan** plan);
@@ -878,8 +918,8 @@ typedef struct tw_node_desc {
   size_t size;
   const char* name;
   const tw_operator* op; /* the graph keeps it alive; any number of nodes may share it */
-  /* The input, and then a matrix multiply's right side or a function's other inputs. For a
-   * residual, add a TW_ADD node, which is fused. */
+  /* The input, and then a matrix multiply's right side, a function's other inputs, or attention's
+   * key, value and any mask. For a residual, add a TW_ADD node, which is fused. */
   const tw_value* inputs;
   size_t input_count;
   const char* algorithm; /* these three are as in tw_plan_desc */
@@ -908,11 +948,22 @@ TW_API tw_status tw_graph_add_node(tw_graph* graph, const tw_node_desc* desc, tw
 TW_API tw_status tw_graph_add_batch_norm(tw_graph* graph, const char* name, tw_value input,
                                          const tw_batch_norm_desc* desc, tw_value* output);
 
-/* A new dimension is a length, the length of one of the input's, or the one that is left over. */
+/* A new dimension is a length, the length of one of the input's, that of an earlier value's, or the
+ * one that is left over. If the third kind is 0 and the input is not empty, it is the input's in
+ * that place. */
 #define TW_INPUT_DIM(axis) (-2 - (axis))
+#define TW_DIM_OF(value, axis) (TW_INPUT_DIM(axis) - TW_MAX_RANK * ((int64_t)(value) + 1))
 #define TW_INFERRED_DIM (-1)
 TW_API tw_status tw_graph_add_reshape(tw_graph* graph, const char* name, tw_value input,
                                       const int64_t* dims, size_t rank, tw_value* output);
+
+/* These two give values that hold no elements, and serve only TW_DIM_OF. The first is an input: the
+ * dims of its TW_S64 layout are any lengths, or TW_INFERRED_DIM, and its buffer is ignored. The
+ * second has one length, which is TW_ADD, TW_SUBTRACT, TW_MULTIPLY or TW_DIVIDE of two numbers or
+ * TW_DIM_OFs. */
+TW_API tw_status tw_graph_add_lengths(tw_graph* graph, const char* name, tw_value* value);
+TW_API tw_status tw_graph_add_length(tw_graph* graph, const char* name, tw_function function,
+                                     int64_t left, int64_t right, tw_value* output);
 
 /* start:stop:step along an axis, as in Python, with a positive step. */
 TW_API tw_status tw_graph_add_slice(tw_graph* graph, const char* name, tw_value input, int32_t axis,

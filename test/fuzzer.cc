@@ -36,11 +36,13 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       "Elementwise.RandomShapes", "Wild.Elementwise", "Wild.Graphs", "RandomGraphs.SmallImages",
       "RandomGraphs.LargerImages", "Pool.FewChannels", "Resize.RandomNearest",
       "Resize.RandomBilinear", "Pad.Random", "Wild.Resize", "Wild.Pad", "Prepared.RandomShapes",
-      "Prepared.RowsOfEveryKind", "Fast.WinogradKeepsOutliersAndZerosInTheirWindows", "Wild.TransposedConvolution", "ConvTranspose.Random",
+      "Prepared.RowsOfEveryKind", "Fast.WinogradKeepsOutliersAndZerosInTheirWindows",
+      "Wild.TransposedConvolution", "ConvTranspose.Random",
       "Wild.Norms", "Softmax.RandomShapes", "LayerNorm.RandomShapes", "GroupNorm.RandomShapes",
       "NormGraph.RandomLayouts", "Volumes.RandomConvolution", "Volumes.RandomTransposedConvolution",
       "Volumes.RandomPooling", "Volumes.RandomResizing", "Volumes.QuantizedConvolution",
-      "Volumes.OutliersStayInTheirOwnWindows", "Wild.Volumes"};
+      "Volumes.OutliersStayInTheirOwnWindows", "Wild.Volumes", "Attention.RandomShapes",
+      "AttentionGraph.EverySpellingBecomesOneStep", "DynamicConv.Random", "DynamicConv.Depthwise"};
   // clang-format on
   if (size == 0) return 0;
   GTEST_FLAG_SET(filter, kTests[data[0] % std::size(kTests)]);

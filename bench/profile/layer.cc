@@ -16,7 +16,7 @@ std::string join(const List& values, const char* separator) {
 }  // namespace
 
 size_t arity(tw_function function) {
-  return function == TW_MULTIPLY_ADD ? 3 : function <= TW_PRELU ? 2 : 1;
+  return function == TW_MULTIPLY_ADD || function == TW_SELECT ? 3 : function <= TW_PRELU ? 2 : 1;
 }
 
 tw_elementwise_desc usual_desc(tw_function function) {

@@ -18,11 +18,6 @@ bool Tensor::is_stored_like(const Tensor& other) const {
          quantization->zero_point == other.quantization->zero_point;
 }
 
-void Builder::add_input(const Value& value) {
-  require(value.type != TW_TYPE_NONE, "the library has no such type");
-  bind(&value, {graph_.input(value.name, value.type), value.type});
-}
-
 void Builder::add_output(const Value& value) {
   name_ = value.name;
   const Tensor tensor = stored(&value).quantization ? f32(&value) : stored(&value);
@@ -32,12 +27,14 @@ void Builder::add_output(const Value& value) {
 Tensor Builder::stored(const Value* value) {
   require(value != nullptr, "an input is missing");
   if (is_bound(value)) return tensors_.at(value);
-  if (purpose_ == Purpose::trial) {
-    add_input(*value);
+  if (purpose_ == Purpose::trial || !is_constant(value)) {
+    require(value->type != TW_TYPE_NONE, "the library has no such type");
+    bind(value, {graph_.input(value->name, value->type), value->type});
+    inputs_.push_back({value, 0});
   } else if (value->data) {
     bind(value, {graph_.constant(layout_of(*value), value->data()), value->type});
   } else {
-    bind(value, f32_constant(constant(value, "an input has no source")));
+    bind(value, f32_constant(*value));
   }
   return tensors_.at(value);
 }
@@ -62,6 +59,26 @@ Tensor Builder::f32(const Value* value) {
 
 Tensor Builder::floating(const Value* value) {
   return purpose_ == Purpose::lone_node && value->type == TW_F16 ? stored(value) : f32(value);
+}
+
+Integers Builder::lengths(const Value* value) {
+  require(value != nullptr && value->type == TW_S64, "its lengths are not of s64");
+  if (const auto found = lengths_.find(value); found != lengths_.end()) return found->second;
+  if (is_constant(value)) {
+    Integers numbers = integers(*value);
+    require(std::ranges::all_of(numbers, [](int64_t number) { return number >= TW_INFERRED_DIM; }),
+            "a length is negative");
+    return numbers;
+  }
+  const int64_t count = rank_of(value) == 0 ? 1 : value->shape->front();
+  require(rank_of(value) <= 1 && count >= 0 && count <= TW_MAX_RANK,
+          "the number of its lengths is not known, or is over 8");
+  if (count == 0) return {};
+  const tw_value given = graph_.lengths(value->name);
+  inputs_.push_back({value, static_cast<size_t>(count)});
+  Integers dims(count);
+  for (int64_t axis = 0; axis < count; ++axis) dims[axis] = TW_DIM_OF(given, axis);
+  return lengths_[value] = dims;
 }
 
 Tensor Builder::number(float value) {

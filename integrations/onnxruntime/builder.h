@@ -38,11 +38,17 @@ class Builder {
 
   // ---- For whoever drives the translation
 
-  void add_input(const Value& value);
+  // The graph gets an input when a node first reads a value that no earlier node has given.
+  struct Input {
+    const Value* value;
+    size_t lengths;  // how many it holds, if it is read as those and not as a tensor; otherwise 0
+  };
+  const std::vector<Input>& inputs() const { return inputs_; }
   void add_output(const Value& value);
   // Names what is added from now on, in the library's messages.
   void begin(const Node& node) { name_ = node.name.empty() ? node.op : node.name; }
   void bind(const Value* value, const Tensor& tensor) { tensors_[value] = tensor; }
+  void bind_lengths(const Value* value, const Integers& dims) { lengths_[value] = dims; }
   bool is_bound(const Value* value) const { return tensors_.contains(value); }
   client::Graph finish() && { return std::move(graph_); }
 
@@ -54,6 +60,11 @@ class Builder {
   Tensor f32(const Value* value);
   // The same for a node that is one operator of the library's, which may then read f16 itself.
   Tensor floating(const Value* value);
+  // As dimensions for a reshape. Numbers are at least TW_INFERRED_DIM.
+  Integers lengths(const Value* value);
+  int64_t length(tw_function which, int64_t left, int64_t right) {
+    return graph_.length(name_, which, left, right);
+  }
   Tensor number(float value);
   Tensor ones(const std::vector<size_t>& shape);
 
@@ -65,6 +76,9 @@ class Builder {
   Tensor apply_packed(const std::function<client::Operator()>& create, const Tensor& x);
   Tensor function(tw_function which, const std::vector<Tensor>& inputs, float alpha = 0,
                   float beta = 0);
+  Tensor select(const Tensor& condition, const Tensor& x, const Tensor& otherwise) {
+    return x.with(function(TW_SELECT, {condition, x, otherwise}).value);
+  }
   // Returns x if the addend is left out.
   Tensor plus(const Tensor& x, const Value* addend);
   Tensor convert(tw_function which, const Tensor& x, tw_type type,
@@ -85,6 +99,8 @@ class Builder {
   client::Graph graph_;
   std::string name_;
   std::map<const Value*, Tensor> tensors_, f32_tensors_;
+  std::map<const Value*, Integers> lengths_;
+  std::vector<Input> inputs_;
 };
 
 }  // namespace tw::ort

@@ -7,8 +7,10 @@
 #include "integrations/onnxruntime/claims.h"
 
 #include <numeric>
+#include <ranges>
 
 #include "integrations/onnxruntime/gain.h"
+#include "integrations/onnxruntime/roles.h"
 #include "integrations/onnxruntime/translator.h"
 
 namespace tw::ort {
@@ -16,6 +18,8 @@ namespace {
 
 constexpr const char* kNoGain = "it would gain nothing";
 constexpr const char* kFusedByHost = "the host may fuse it with a node of its own";
+
+constexpr const char* kNeededApart = "its result is needed outside its partition, or as a tensor";
 
 // Empty if the node is supported.
 std::string obstacle(const Node& node, const std::set<std::string>& excluded) try {
@@ -27,7 +31,7 @@ std::string obstacle(const Node& node, const std::set<std::string>& excluded) tr
   Builder builder(Builder::Purpose::trial);
   translate(builder, node);
   for (const Value* output : node.outputs) {
-    if (output == nullptr) continue;
+    if (output == nullptr || node.leaves_no_tensor()) continue;
     require(output->type != TW_TYPE_NONE, "the library has no such type");
     builder.add_output(*output);
   }
@@ -86,7 +90,9 @@ class Partitioner {
       if (node.op == "MatMul" && is_cheap(&node) && follows_hosts_softmax(node.input(0)->producer))
         leave_attention(node);
     }
-    leave_edges();
+    do {
+      leave_edges();
+    } while (leave_stranded());
     for (std::vector<const Node*>& group : groups()) {
       if (group.empty()) continue;
       if (options.force || gains(group, false, options.precision)) {
@@ -95,6 +101,46 @@ class Partitioner {
         for (const Node* node : group) leave(*node, kNoGain);
       }
     }
+  }
+
+  // Leaves the nodes that have no tensor to give, yet are needed outside their group, and those
+  // that
+  // need such nodes. Lengths that are not computed as such must come from the host. Returns whether
+  // it left any. As a whole, all nodes are in one group.
+  bool leave_stranded(bool as_whole = false) {
+    std::vector<size_t> group_of(nodes_.size());
+    const auto all = as_whole ? std::vector<std::vector<const Node*>>() : groups();
+    for (size_t i = 0; i < all.size(); ++i) {
+      for (const Node* node : all[i]) group_of[node->index] = i;
+    }
+    const auto before = std::ranges::count(claims_.reasons, "");
+    for (const Node& node : nodes_ | std::views::reverse) {
+      const auto is_beside = [&](const Node* reader) {
+        const bool continues_layer =
+            (reader->role == Role::part || reader->role == Role::dynamic_layer) &&
+            !reader->op.starts_with("DynamicQuantize");
+        return is_ours(reader) && group_of[reader->index] == group_of[node.index] &&
+               (node.role == Role::lengths || continues_layer);
+      };
+      const auto is_output = [](const Value* value) {
+        return value != nullptr && value->is_output;
+      };
+      if (node.leaves_no_tensor() && (!std::ranges::all_of(readers(node), is_beside) ||
+                                      std::ranges::any_of(node.outputs, is_output)))
+        leave(node, kNeededApart);
+      for (size_t i = 0; i < node.inputs.size() && is_ours(&node); ++i) {
+        const Node* source = node.inputs[i] != nullptr ? node.inputs[i]->producer : nullptr;
+        if (source != nullptr && source->role != Role::lengths && reads_lengths(node, i))
+          leave(*source, kNeededApart);
+      }
+    }
+    for (const Node& node : nodes_) {
+      const std::optional<DynamicLayer> layer = DynamicLayer::ending_at(node);
+      if (layer &&
+          !std::ranges::all_of(layer->parts, [&](const Node* part) { return is_ours(part); }))
+        leave(node, "another part of its layer is left");
+    }
+    return std::ranges::count(claims_.reasons, "") != before;
   }
 
  private:
@@ -179,7 +225,7 @@ class Partitioner {
       const Node& node = nodes_[i];
       const std::vector<const Node*> later = readers(node);
       if (!is_ours(&node) || later.empty() ||
-          !(leading_[node.index] || node.op == "DequantizeLinear"))
+          !(leading_[node.index] || node.leaves_no_tensor() || node.op == "DequantizeLinear"))
         continue;
       stage[node.index] = SIZE_MAX;
       for (const Node* reader : later)
@@ -219,11 +265,14 @@ Claims claim(const Model& model, const Options& options, bool is_subgraph) {
     claims.reasons.push_back(obstacle(node, options.excluded));
     all.push_back(&node);
   }
+  Partitioner partitioner(model, claims);
+  while (partitioner.leave_stranded(true)) {
+  }
   if (!is_subgraph && !all.empty() && std::ranges::all_of(claims.reasons, &std::string::empty) &&
       (options.force || gains(all, true, options.precision))) {
     claims.partitions.push_back(std::move(all));
   } else {
-    Partitioner(model, claims).run(options);
+    partitioner.run(options);
   }
   return claims;
 }

@@ -16,6 +16,7 @@ constexpr double kCall = 4000;  // of one of the host's kernels
 constexpr double kLayoutChange = 1;
 // Beside the host's nodes, a partition also ends the host's fusions and its blocked layout.
 constexpr double kLeastGain = 4 * kCall, kLeastGainOfPart = 100 * kCall;
+constexpr double kUsualShare = 0.1, kLargeShare = 0.4;  // of the host's time
 // With fewer channels than this, a convolution leaves most of each vector idle.
 constexpr double kFewChannels = 8;
 
@@ -39,11 +40,15 @@ double elements(const Value* value) {
 double pixels(const Value* image) { return elements(image) / std::max(length(image, 1), 1.0); }
 
 bool is_convolution(const Node& node) {
-  return node.is_one_of({"Conv", "ConvTranspose", "FusedConv", "QLinearConv"});
+  return node.is_one_of({"Conv", "ConvInteger", "ConvTranspose", "FusedConv", "QLinearConv"});
 }
 bool is_product(const Node& node) {
   return node.is_one_of({"FusedGemm", "FusedMatMul", "Gemm", "MatMul"});
 }
+bool is_dynamic_product(const Node& node) {
+  return node.is_one_of({"DynamicQuantizeMatMul", "MatMulInteger", "MatMulIntegerToFloat"});
+}
+bool is_attention(const Node& node) { return node.op.ends_with("Attention"); }
 bool is_windowed_pool(const Node& node) { return node.is_one_of({"AveragePool", "MaxPool"}); }
 
 bool needs_channels_last(const Node& node) {
@@ -78,12 +83,17 @@ double saved_share(tw_precision precision) {
 double convolution_saving(const Node& node) {
   constexpr double kIdleLanes = 25;    // for each pixel
   constexpr double kScatteredSum = 8;  // for each output, where the host adds windows that overlap
-  constexpr double kUsualShare = 0.1, kLargeShare = 0.4;  // of the host's time
+
   const Value *input = node.input(0), *output = node.outputs[0];
   const tw_layout weights = layout_of(*node.input(node.op == "QLinearConv" ? 3 : 1));
   const auto groups = static_cast<double>(node.integer("group", 1));
   const auto outer = static_cast<double>(weights.dims[0]),
              inner = static_cast<double>(weights.dims[1]);
+  // The host has no layout of its own for this one, and no kernel for its depthwise form.
+  if (node.op == "ConvInteger")
+    return (kLargeShare * kMultiplyAdd / 4 * static_cast<double>(client::element_count(weights)) +
+            2 * outer) *
+           pixels(output);
   if (std::max(outer, inner * groups) < kFewChannels) return -kIdleLanes * pixels(output);
 
   const bool transposed = node.op == "ConvTranspose";
@@ -138,6 +148,13 @@ double saving(const Node& node, tw_precision precision) {
   if (node.is_one_of({"DequantizeLinear", "QuantizeLinear"}) ||
       (is_dequantized(node.input(0)) && !is_layer(node)))
     return 0;
+  if (node.role == Role::lengths) return kCall / 4;
+  // The host fuses a dynamic product's parts, and stores attention's scores.
+  if (is_dynamic_product(node))
+    return kCall +
+           kUsualShare * kMultiplyAdd / 4 * elements(node.outputs[0]) * length(node.input(1), 0);
+  if (node.role == Role::part && !is_convolution(node)) return 0;
+  if (is_attention(node)) return kCall + kUsualLength / 4 * elements(node.outputs[0]);
   // The host has a layout of its own for these, in which it moves no more than a partition does.
   if (is_convolution(node)) return kCall + convolution_saving(node);
   if (needs_channels_last(node)) return 0;
@@ -149,8 +166,8 @@ double saving(const Node& node, tw_precision precision) {
 }  // namespace
 
 bool is_layer(const Node& node) {
-  return is_convolution(node) || node.op.ends_with("Pool") ||
-         (is_product(node) && is_constant(node.input(1)));
+  return is_convolution(node) || is_attention(node) || node.role == Role::dynamic_layer ||
+         node.op.ends_with("Pool") || (is_product(node) && is_constant(node.input(1)));
 }
 
 bool gains(const std::vector<const Node*>& nodes, bool is_whole_model, tw_precision precision) {

@@ -13,6 +13,7 @@ tw_type to_type(ONNXTensorElementDataType type) {
       return TW_F16;
     case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT8:
       return TW_S8;
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL:
     case ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8:
       return TW_U8;
     case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32:
@@ -35,6 +36,7 @@ Value read_value(Ort::ConstValueInfo info) {
   if (Ort::ConstTypeInfo(type).GetONNXType() != ONNX_TYPE_TENSOR) return value;
   const auto tensor = Ort::ConstTypeInfo(type).GetTensorTypeAndShapeInfo();
   value.type = to_type(tensor.GetElementType());
+  value.is_bool = tensor.GetElementType() == ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL;
   if (tensor.HasShape()) value.shape = tensor.GetShape();
   if (value.type != TW_TYPE_NONE && value.shape && info.IsConstantInitializer()) {
     value.data = [info] {

@@ -31,6 +31,7 @@ struct Value {
 
   std::string name;
   tw_type type = TW_TYPE_NONE;  // also for the types that the library lacks
+  bool is_bool = false;         // which is TW_U8
   // A length that is not known is negative. Unless the value is a constant, the others may be left
   // over from an earlier version of the model, so no result may depend on them.
   std::optional<Integers> shape;
@@ -39,6 +40,9 @@ struct Value {
   std::vector<const Node*> readers;  // once for each use
   bool is_output = false;
 };
+
+// roles.h explains these.
+enum class Role : uint8_t { tensors, lengths, part, dynamic_layer };
 
 struct Node {
   // These two are null for an optional one that is left out.
@@ -49,6 +53,7 @@ struct Node {
   bool is_one_of(std::initializer_list<std::string_view> types) const {
     return std::ranges::count(types, op) != 0;
   }
+  bool leaves_no_tensor() const { return role == Role::lengths || role == Role::part; }
   bool has(const char* key) const { return attributes.contains(key); }
   template <class T>
   T attribute(const char* key, const T& otherwise) const {
@@ -65,6 +70,7 @@ struct Node {
   size_t index = 0;  // in the graph's order, in which producers come first
   std::string name, op, domain;
   int version = 0;
+  Role role = Role::tensors;
   std::string provider;  // that the host has given it to already, if any
   std::vector<const Value*> inputs, outputs;
   std::vector<const Value*> captures;  // what its subgraphs read

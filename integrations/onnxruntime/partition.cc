@@ -1,5 +1,6 @@
 #include "integrations/onnxruntime/partition.h"
 
+#include "integrations/onnxruntime/roles.h"
 #include "integrations/onnxruntime/translator.h"
 
 namespace tw::ort {
@@ -28,26 +29,32 @@ Partition::Partition(const OrtGraph* nodes, Ort::ConstNode fused, Threads thread
       model.nodes.size() == 1 ? Builder::Purpose::lone_node : Builder::Purpose::partition,
       precision);
   const std::vector<Ort::ConstValueInfo> inputs = fused.GetInputs(), outputs = fused.GetOutputs();
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const Value& value = model.values.at(inputs[i].GetName());
-    if (value.data) continue;
-    builder.add_input(value);
-    inputs_.push_back({i, value.type});
-  }
+
   for (const Ort::ConstValueInfo& output : outputs)
     model.values.at(output.GetName()).is_output = true;
+  assign_roles(model);
   for (const Node& node : model.nodes) translate(builder, node);
   for (const Ort::ConstValueInfo& output : outputs)
     builder.add_output(model.values.at(output.GetName()));
+  std::map<std::string, size_t> places;
+  for (size_t i = 0; i < inputs.size(); ++i) places[inputs[i].GetName()] = i;
+  for (const auto& [value, lengths] : builder.inputs())
+    inputs_.push_back({places.at(value->name), value->type, lengths});
   graph_ = std::move(builder).finish();
 }
 
 void Partition::run(Ort::KernelContext context) const {
   std::vector<tw_layout> layouts;
   std::vector<const void*> inputs;
-  for (const auto& [index, type] : inputs_) {
+  for (const auto& [index, type, lengths] : inputs_) {
     const Ort::ConstValue input = context.GetInput(index);
-    const Integers shape = input.GetTensorTypeAndShapeInfo().GetShape();
+    Integers shape = input.GetTensorTypeAndShapeInfo().GetShape();
+    if (lengths != 0) {
+      if (input.GetTensorTypeAndShapeInfo().GetElementCount() != lengths)
+        throw Ort::Exception("a Reshape is given another number of lengths than the model declares",
+                             ORT_INVALID_ARGUMENT);
+      shape.assign(input.GetTensorData<int64_t>(), input.GetTensorData<int64_t>() + lengths);
+    }
     layouts.push_back(client::dense(type, {shape.begin(), shape.end()}));
     inputs.push_back(input.GetTensorRawData());
   }

@@ -27,6 +27,7 @@ class Partition {
   struct Input {
     size_t index;
     tw_type type;
+    size_t lengths;  // as Builder::Input has them
   };
 
   Threads threads_;

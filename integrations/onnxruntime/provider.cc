@@ -4,6 +4,7 @@
 #include "integrations/onnxruntime/claims.h"
 #include "integrations/onnxruntime/options.h"
 #include "integrations/onnxruntime/partition.h"
+#include "integrations/onnxruntime/roles.h"
 
 namespace tw::ort {
 namespace {
@@ -80,7 +81,8 @@ class Provider : public OrtEp {
 
  private:
   void offer(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
-    const Model model(graph);
+    Model model(graph);
+    assign_roles(model);
     Claims claims;
     if (options_.saves_model) {
       claims.reasons.assign(model.nodes.size(),

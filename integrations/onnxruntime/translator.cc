@@ -9,13 +9,15 @@ const Translator& translator_for(const Node& node) {
   static const Translators table = [] {
     Translators all;
     for (const auto family :
-         {convolution_translators, elementwise_translators, movement_translators, norm_translators,
-          product_translators, quantization_translators, reduction_translators,
-          resizing_translators})
+         {attention_translators, convolution_translators, dynamic_translators,
+          elementwise_translators, movement_translators, norm_translators, product_translators,
+          quantization_translators, reduction_translators, resizing_translators})
       all.merge(family());
     return all;
   }();
-  const auto found = table.find(node.domain.empty() ? node.op : node.domain + "." + node.op);
+  const auto found = table.find(!node.domain.empty()               ? node.domain + "." + node.op
+                                : node.role == Role::dynamic_layer ? kDynamicLayer
+                                                                   : node.op);
   require(found != table.end(), "the library has no such operator");
   return found->second;
 }
@@ -23,7 +25,7 @@ const Translator& translator_for(const Node& node) {
 }  // namespace
 
 void translate(Builder& builder, const Node& node) {
-  const Translator& translator = translator_for(node);
+  const Translator translator = node.leaves_no_tensor() ? nullptr : translator_for(node);
   require(node.version <= kLatestOpset, "its version is later than the provider knows");
   require(node.input(0) != nullptr && node.outputs[0] != nullptr,
           "an input or an output is missing");
@@ -35,7 +37,9 @@ void translate(Builder& builder, const Node& node) {
   // A constant is read where it is used, and an earlier node may have computed this one too.
   if (is_constant(node.outputs[0]) || builder.is_bound(node.outputs[0])) return;
   builder.begin(node);
-  builder.bind(node.outputs[0], translator(builder, node));
+  if (node.role == Role::lengths)
+    builder.bind_lengths(node.outputs[0], translate_lengths(builder, node));
+  if (translator) builder.bind(node.outputs[0], translator(builder, node));
 }
 
 }  // namespace tw::ort

@@ -19,7 +19,12 @@ using Translator = std::function<Tensor(Builder&, const Node&)>;
 // Types outside the default domain are written as "com.microsoft.Gelu".
 using Translators = std::map<std::string, Translator>;
 
+// The type of whichever node ends a dynamically quantized layer that is spelled out.
+inline constexpr const char* kDynamicLayer = "dynamic layer";
+
+Translators attention_translators();
 Translators convolution_translators();
+Translators dynamic_translators();
 Translators elementwise_translators();
 Translators movement_translators();
 Translators norm_translators();
@@ -27,6 +32,9 @@ Translators product_translators();
 Translators quantization_translators();
 Translators reduction_translators();
 Translators resizing_translators();
+
+// For a node whose role is to compute lengths.
+Integers translate_lengths(Builder& builder, const Node& node);
 
 // Refuses a node of a type that is in no table.
 void translate(Builder& builder, const Node& node);

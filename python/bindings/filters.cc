@@ -52,11 +52,13 @@ void construct(Class* self, Desc desc, const Array& weights, nb::handle bias_obj
   const bool scaled = !scaling.weight_scales.is_none();
   if (!quantized && (scaled || scaling.input || scaling.output || scaling.weight_zero_point != 0))
     value_error("quantization is given, so the weights must be int8 or uint8");
-  if (quantized && !(scaled && scaling.input && scaling.output))
+  if (quantized && !(scaled && scaling.input.has_value() == scaling.output.has_value()))
     value_error(
-        "the weights are quantized, so input_quant, weight_scales and output_quant are needed");
+        "the weights are quantized, so weight_scales are needed, and for a quantized input both "
+        "input_quant and output_quant");
+  const bool dynamic = quantized && !scaling.input;
   desc.output_channels = weights.layout.dims[0];
-  const Array bias = read_bias(bias_object, desc.output_channels, quantized);
+  const Array bias = read_bias(bias_object, desc.output_channels, quantized && !dynamic);
   const Array scales = scaled ? read_scales(scaling.weight_scales) : Array{};
   const auto read = [](const Quantization& given) {
     return given ? tw_quantization{given->first, given->second} : tw_quantization{1, 0};
@@ -64,7 +66,7 @@ void construct(Class* self, Desc desc, const Array& weights, nb::handle bias_obj
   desc.weights = weights.array.data();
   desc.bias = data_of(bias);
   desc.clamp = to_clamp(clamp);
-  desc.arithmetic = {TW_TYPE_NONE,
+  desc.arithmetic = {dynamic ? TW_F32 : TW_TYPE_NONE,
                      weights.layout.type,
                      read(scaling.input),
                      read(scaling.output),

@@ -36,6 +36,7 @@ NB_MODULE(_core, module) {
       "The instruction set in use, as TILEWRIGHT_MAX_ISA spells it.");
   bind_operator(module);
   bind_filters(module);
+  bind_attention(module);
   bind_winograd(module);
   bind_reductions(module);
   bind_layouts(module);

@@ -15,23 +15,35 @@ Array optional_array(nb::handle object, const char* name) {
 
 }  // namespace
 
-client::Plan Operator::find_plan(const Array& input, const Array& right, const Array& residual,
-                                 const Array& output, size_t threads) const {
+client::Plan Operator::find_plan(const Array& input, const Array& right, const Further& further,
+                                 const Array& residual, const Array& output, size_t threads) const {
   tw_plan_desc desc = options;
   desc.input = input.layout, desc.right = right.layout, desc.residual = residual.layout,
   desc.output = output.layout;
+  desc.value = further.value.layout, desc.mask = further.mask.layout;
   desc.max_threads = threads;
   desc.algorithm = algorithm.c_str();
   return without_gil([&] { return client::Plan(op_, desc, tw_plan_find); });
 }
 
 client::Plan Operator::plan(nb::handle x, nb::handle right, std::optional<int64_t> threads) {
-  return find_plan(dense_array(x, "x", moves_only), optional_array(right, "right"), {}, {},
+  return plan_with(x, right, {}, threads);
+}
+
+client::Plan Operator::plan_with(nb::handle x, nb::handle right, const Further& further,
+                                 std::optional<int64_t> threads) {
+  return find_plan(dense_array(x, "x", moves_only), optional_array(right, "right"), further, {}, {},
                    threads_.count(threads));
 }
 
 nb::object Operator::call(nb::handle x, nb::handle right, nb::handle out, nb::handle residual,
                           std::optional<int64_t> threads) {
+  return call_with(x, right, {}, out, residual, threads);
+}
+
+nb::object Operator::call_with(nb::handle x, nb::handle right, const Further& further,
+                               nb::handle out, nb::handle residual,
+                               std::optional<int64_t> threads) {
   Array input = view_or_copy(x, "x", moves_only);
   const Array output = out.is_none() ? Array{} : writable_view(out, "out", moves_only);
   if (moves_only && !out.is_none() && output.dtype != input.dtype)
@@ -40,7 +52,7 @@ nb::object Operator::call(nb::handle x, nb::handle right, nb::handle out, nb::ha
   const Array factor = optional_array(right, "right");
   const size_t thread_count = threads_.count(threads);
   const auto plan_for_arrays = [&] {
-    return find_plan(input, factor, addend, output, thread_count);
+    return find_plan(input, factor, further, addend, output, thread_count);
   };
   std::optional<client::Plan> plan;
   try {
@@ -56,6 +68,8 @@ nb::object Operator::call(nb::handle x, nb::handle right, nb::handle out, nb::ha
   tw_buffers buffers = client::buffers(input.array.data(), nullptr,
                                        residual.is_none() ? nullptr : addend.array.data());
   if (!right.is_none()) buffers.right = factor.array.data();
+  if (further.value.array.is_valid()) buffers.value = further.value.array.data();
+  if (further.mask.array.is_valid()) buffers.mask = further.mask.array.data();
   nb::object result = nb::borrow(out);
   if (out.is_none()) {
     result = allocate(info.output, moves_only ? input.dtype : dtype_of(info.output.type),

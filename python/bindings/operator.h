@@ -20,6 +20,14 @@ class Operator : public ParksAtExit {
   nb::object call(nb::handle x, nb::handle right, nb::handle out, nb::handle residual,
                   std::optional<int64_t> threads);
   client::Plan plan(nb::handle x, nb::handle right, std::optional<int64_t> threads);
+  // The same with the inputs that only attention has.
+  struct Further {
+    Array value = {}, mask = {};
+  };
+  nb::object call_with(nb::handle x, nb::handle right, const Further& further, nb::handle out,
+                       nb::handle residual, std::optional<int64_t> threads);
+  client::Plan plan_with(nb::handle x, nb::handle right, const Further& further,
+                         std::optional<int64_t> threads);
   const client::Operator& handle() const { return op_; }
 
   bool moves_only = false;  // so any dtype serves as the type of its size
@@ -28,8 +36,8 @@ class Operator : public ParksAtExit {
   tw_plan_desc options = TW_PLAN_DESC_INIT;
 
  private:
-  client::Plan find_plan(const Array& input, const Array& right, const Array& residual,
-                         const Array& output, size_t threads) const;
+  client::Plan find_plan(const Array& input, const Array& right, const Further& further,
+                         const Array& residual, const Array& output, size_t threads) const;
 
   client::Operator op_;
   ThreadChoice threads_;
@@ -43,6 +51,7 @@ struct Typed : Operator {
 };
 
 void bind_operator(nb::module_& module);
+void bind_attention(nb::module_& module);
 void bind_filters(nb::module_& module);
 void bind_winograd(nb::module_& module);
 void bind_elementwise(nb::module_& module);

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from . import _core
 from ._core import (
+    Attention,
     AvgPool2d,
     AvgPool3d,
     Cancellation,
@@ -46,6 +47,7 @@ from .graph import Graph, Value
 
 __version__ = _core._version()
 __all__ = [
+    "Attention",
     "AvgPool2d",
     "AvgPool3d",
     "Cancellation",

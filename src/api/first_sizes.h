@@ -26,6 +26,7 @@ TW_FIRST_ENDED_WITH(tw_conv2d_desc, arithmetic);
 TW_FIRST_ENDED_WITH(tw_conv_transpose2d_desc, window_flags);
 TW_FIRST_ENDED_WITH(tw_fully_connected_desc, arithmetic);
 TW_FIRST_ENDED_WITH(tw_matmul_desc, clamp);
+TW_FIRST_ENDED_WITH(tw_attention_desc, causality);
 TW_FIRST_ENDED_WITH(tw_max_pool2d_desc, index_type);
 TW_FIRST_ENDED_WITH(tw_average_pool2d_desc, count_padding);
 TW_FIRST_ENDED_WITH(tw_reduce_desc, output_quantization);

@@ -12,9 +12,13 @@ std::shared_ptr<const CheckedGraphPlan> make_plan(const Graph& graph,
   std::vector<BufferCheck> inputs, outputs;
   for (const GraphInput& input : graph.inputs()) {
     const std::string name = "input \"" + input.name + '"';
-    layouts.push_back(resolve(desc.inputs[layouts.size()], name.c_str()));
+    const tw_layout& given = desc.inputs[layouts.size()];
+    const bool is_lengths = graph.values()[input.value].is_lengths;
+    if (is_lengths && given.rank > TW_MAX_RANK)
+      invalid("%s has %u lengths: the limit is %d", name.c_str(), given.rank, TW_MAX_RANK);
+    layouts.push_back(is_lengths ? given : resolve(given, name.c_str()));
     require_type(layouts.back(), name.c_str(), input.type);
-    inputs.emplace_back(name, layouts.back());
+    inputs.emplace_back(name, is_lengths ? tw_layout{} : layouts.back());
   }
   GraphPlan plan(graph, layouts, desc.max_threads);
   for (const tw_layout& output : plan.outputs())
@@ -33,7 +37,9 @@ void check_buffers(const CheckedGraphPlan& checked, const tw_graph_run_desc& des
   check_list(desc.outputs, desc.output_count, checked.outputs.size(), "outputs");
   const Workspace workspace(desc.workspace, desc.workspace_bytes,
                             checked.plan.schedule().workspace_bytes());
-  for (size_t i = 0; i < desc.input_count; ++i) checked.inputs[i].check(desc.inputs[i], workspace);
+  for (size_t i = 0; i < desc.input_count; ++i) {
+    if (checked.inputs[i].is_taken()) checked.inputs[i].check(desc.inputs[i], workspace);
+  }
   for (size_t i = 0; i < desc.output_count; ++i) {
     const BufferCheck& output = checked.outputs[i];
     output.check(desc.outputs[i], workspace);

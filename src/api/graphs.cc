@@ -72,15 +72,16 @@ tw_status tw_graph_add_node(tw_graph* graph, const tw_node_desc* desc, tw_value*
   const size_t output_count = node.op != nullptr ? node.op->op->output_count() : 0;
   return add_node(graph, node.name, outputs, output_count, [&](Graph& target) {
     const auto& op = non_null(node.op, "op")->op;
-    if (node.input_count != op->arity())
+    const size_t most = op->arity() + op->optional_inputs();
+    if (node.input_count < op->arity() || node.input_count > most)
       tw::invalid("it has %zu inputs, but its operator takes %zu", node.input_count, op->arity());
     const tw::Apply apply = {
         .op = op,
         .options = {.algorithm = node.algorithm != nullptr ? node.algorithm : "auto",
                     .max_weight_bytes = node.max_weight_bytes,
                     .fast = tw::is_fast(node.precision)}};
-    return target.add_node(
-        node.name, apply, list(node.inputs, node.input_count, op->arity(), "inputs"), output_count);
+    return target.add_node(node.name, apply, list(node.inputs, node.input_count, most, "inputs"),
+                           output_count);
   });
 }
 
@@ -97,11 +98,19 @@ tw_status tw_graph_add_reshape(tw_graph* graph, const char* name, tw_value input
     const auto given = list(dims, rank, TW_MAX_RANK, "dims");
     if (std::ranges::count(given, TW_INFERRED_DIM) > 1)
       tw::invalid("only one dimension can be inferred");
-    for (const int64_t dim : given) {
-      if (dim < TW_INPUT_DIM(TW_MAX_RANK - 1))
-        tw::invalid("a dimension is %lld", static_cast<long long>(dim));
-    }
+    for (const int64_t dim : given) target.check_dim(dim);
     return target.add_node(name, tw::Reshape{{given.begin(), given.end()}}, {&input, 1}, 1);
+  });
+}
+
+tw_status tw_graph_add_lengths(tw_graph* graph, const char* name, tw_value* value) {
+  return add_values(graph, value, 1, [&](Graph& target) { return target.add_lengths(name); });
+}
+
+tw_status tw_graph_add_length(tw_graph* graph, const char* name, tw_function function, int64_t left,
+                              int64_t right, tw_value* output) {
+  return add_node(graph, name, output, 1, [&](Graph& target) {
+    return target.add_length(name, {function, left, right});
   });
 }
 

@@ -37,6 +37,10 @@ tw_status tw_matmul_create(const tw_matmul_desc* desc, tw_operator** op) {
   return create_from(desc, op);
 }
 
+tw_status tw_attention_create(const tw_attention_desc* desc, tw_operator** op) {
+  return create_from(desc, op);
+}
+
 tw_status tw_max_pool2d_create(const tw_max_pool2d_desc* desc, tw_operator** op) {
   return create_from(desc, op);
 }

@@ -3,11 +3,14 @@
 
 #include "src/api/boundary.h"
 #include "src/api/buffer_check.h"
+#include "src/operators/attention/attention.h"
 #include "src/operators/elementwise/elementwise.h"
 #include "src/schedule/schedule.h"
 
 namespace tw {
 namespace {
+
+bool is_attention(const Operator& op) { return dynamic_cast<const Attention*>(&op) != nullptr; }
 
 // Checks a descriptor's layouts against the operator, and fills in their strides.
 Tensors resolve_tensors(const Operator& op, const tw_plan_desc& desc) {
@@ -18,9 +21,17 @@ Tensors resolve_tensors(const Operator& op, const tw_plan_desc& desc) {
                 : "right is set, but this operator takes none");
   }
   if (op.arity() > kRight) tensors.inputs[kRight] = resolve(desc.right, "right");
-  if (op.arity() > kResidual) tensors.inputs[kResidual] = resolve(desc.residual, "residual");
+  if (is_attention(op)) {
+    tensors.inputs[kValue] = resolve(desc.value, "value");
+    if (desc.mask.type != TW_TYPE_NONE) tensors.inputs.push_back(resolve(desc.mask, "mask"));
+  } else if (desc.value.type != TW_TYPE_NONE || desc.mask.type != TW_TYPE_NONE) {
+    invalid("value or mask is set, but only attention takes those");
+  } else if (op.arity() > kResidual) {
+    tensors.inputs[kResidual] = resolve(desc.residual, "residual");
+  }
 
-  tensors.outputs = op.infer(std::span(tensors.inputs).first(op.arity()));
+  tensors.outputs =
+      op.infer(std::span(tensors.inputs).first(op.arity() + (tensors.has(kMask) ? 1 : 0)));
   for (size_t i = 0; i < tensors.outputs.size(); ++i) {
     tw_layout &inferred = tensors.outputs[i], given = i == kOutput ? desc.output : desc.indices;
     for (size_t axis = 0; axis < inferred.rank; ++axis) {
@@ -53,7 +64,7 @@ class OperatorPlan {
                                  .fast = is_fast(desc.precision)};
     using enum Address::Base;
     schedule_.add("", op_->stages(tensors_, options),
-                  {{input, kInput}, {input, kRight}, {input, kResidual}},
+                  {{input, kInput}, {input, kRight}, {input, kResidual}, {input, kMask}},
                   {{output, kOutput}, {output, kIndices}});
     const PlanFacts& facts = schedule_.steps()[0].plan->facts;
     info_.workspace_bytes = schedule_.workspace_bytes();
@@ -67,7 +78,8 @@ class OperatorPlan {
   void run(const tw_buffers& buffers, void* workspace, size_t workspace_bytes,
            const tw_executor* executor) const {
     check(buffers, {workspace, workspace_bytes, info_.workspace_bytes});
-    const void* inputs[] = {buffers.input, buffers.right, buffers.residual};
+    const void* inputs[] = {buffers.input, buffers.right,
+                            value_.is_taken() ? buffers.value : buffers.residual, buffers.mask};
     void* outputs[] = {buffers.output, buffers.indices};
     schedule_.run({inputs, outputs, workspace}, executor);
   }
@@ -84,6 +96,8 @@ class OperatorPlan {
       check_input(right_, buffers.right, elementwise_);
     if (buffers.residual != nullptr || (elementwise_ && residual_.is_taken()))
       check_input(residual_, buffers.residual, true);
+    if (buffers.value != nullptr || value_.is_taken()) check_input(value_, buffers.value, false);
+    if (buffers.mask != nullptr || mask_.is_taken()) check_input(mask_, buffers.mask, false);
     if (buffers.indices != nullptr || indices_.is_taken()) {
       indices_.check(buffers.indices, workspace);
       input_.check_apart(buffers.input, indices_, buffers.indices);
@@ -97,7 +111,9 @@ class OperatorPlan {
   Schedule schedule_;
   BufferCheck input_{"buffers.input", tensors_.input()},
       right_{"buffers.right", tensors_.inputs[kRight]},
-      residual_{"buffers.residual", tensors_.inputs[kResidual]},
+      residual_{"buffers.residual", is_attention(*op_) ? tw_layout{} : tensors_.inputs[kResidual]},
+      value_{"buffers.value", is_attention(*op_) ? tensors_.inputs[kValue] : tw_layout{}},
+      mask_{"buffers.mask", tensors_.has(kMask) ? tensors_.inputs[kMask] : tw_layout{}},
       output_{"buffers.output", tensors_.output()},
       indices_{"buffers.indices",
                tensors_.outputs.size() > kIndices ? tensors_.outputs[kIndices] : tw_layout{}};
@@ -122,12 +138,12 @@ std::shared_ptr<const OperatorPlan> make_plan(const tw_operator& op, const tw_pl
 std::shared_ptr<const OperatorPlan> find_plan(const tw_operator& op, const tw_plan_desc& desc) {
   // No algorithm has a name as long as this.
   constexpr size_t kNameWords = 64 / sizeof(size_t);
-  size_t key[4 + 5 * kMaxLayoutWords + kNameWords] = {desc.max_threads, desc.warm_weights,
+  size_t key[4 + 7 * kMaxLayoutWords + kNameWords] = {desc.max_threads, desc.warm_weights,
                                                       desc.max_weight_bytes,
                                                       static_cast<size_t>(desc.precision)};
   size_t* end = key + 4;
-  for (const tw_layout* layout :
-       {&desc.input, &desc.right, &desc.residual, &desc.output, &desc.indices})
+  for (const tw_layout* layout : {&desc.input, &desc.right, &desc.residual, &desc.output,
+                                  &desc.indices, &desc.value, &desc.mask})
     end = write_key(*layout, end);
   if (desc.algorithm != nullptr) {
     const size_t length = strnlen(desc.algorithm, kNameWords * sizeof(size_t));

@@ -39,6 +39,7 @@ const View* input_to_overwrite(const Program& program, size_t index,
   // Only the last part that has a buffer of its own writes the output.
   const Part& part = *std::ranges::find_if(
       operation.parts, [&](const Part& each) { return each.outputs[kOutput] == output; });
+  if (part.op && !part.op->takes_residual()) return nullptr;
   for (size_t i = part.op ? kResidual : 0; i < part.inputs.size(); ++i) {
     const View& input = part.inputs[i];
     const Buffer& read = program.buffers[input.buffer];

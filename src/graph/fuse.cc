@@ -3,6 +3,7 @@
 // Fusion looks at views and not at nodes, so transposes and reshapes between two operations are no
 // obstacle. It takes three steps:
 //   1. An expression whose result only another expression reads becomes part of that one.
+//      Attention can then be recognised.
 //   2. What an expression first does to an operator's result moves into the operator's epilogue: a
 //      scale and a bias for each channel, as from a batch norm, then a residual, then a clamp.
 //   3. The rest of the expression follows the operator in a chain, in place on its output.
@@ -129,12 +130,16 @@ class Fuser {
   explicit Fuser(Program& program)
       : program_(program), operations_(program.operations), flow_(program) {}
 
-  void run() {
+  void join_expressions() {
     for (size_t i = 0; i < operations_.size(); ++i) fold_upsampling(i);
     for (size_t i = 0; i < operations_.size(); ++i) {
       while (operations_[i].is_expression() && inline_an_input(i)) {
       }
     }
+    drop_empty_operations(program_);
+  }
+
+  void join_operators() {
     for (size_t i = 0; i < operations_.size(); ++i) {
       if (!operations_[i].is_expression()) continue;
       Expression& expression = operations_[i].parts[0].expression;
@@ -236,7 +241,9 @@ class Fuser {
 
 void fuse(Program& program) {
   drop_dead_operations(program);
-  Fuser(program).run();
+  Fuser(program).join_expressions();
+  find_attention(program);
+  Fuser(program).join_operators();
 }
 
 }  // namespace tw

@@ -26,6 +26,19 @@ bool Constant::operator==(const Constant& other) const {
 void Graph::check_value(tw_value value) const {
   if (value >= values_.size())
     invalid("there is no value %u: the graph has %zu", value, values_.size());
+  if (values_[value].is_lengths)
+    invalid("value %u has no elements: it serves only TW_DIM_OF", value);
+}
+
+std::optional<DimOf> DimOf::in(int64_t dim) {
+  if (dim > TW_DIM_OF(0, 0)) return std::nullopt;
+  const auto index = static_cast<uint64_t>(TW_DIM_OF(0, 0) - dim);
+  return DimOf{.value = index / TW_MAX_RANK, .axis = static_cast<size_t>(index % TW_MAX_RANK)};
+}
+
+void Graph::check_dim(int64_t dim) const {
+  if (const std::optional<DimOf> source = DimOf::in(dim); source && source->value >= values_.size())
+    invalid("a dimension is %lld, which refers to no value", static_cast<long long>(dim));
 }
 
 tw_value Graph::reserve_values(size_t count) {
@@ -45,6 +58,22 @@ tw_value Graph::add_input(const char* name, tw_type type) {
   inputs_.push_back({name != nullptr && *name != '\0' ? name : "#" + std::to_string(inputs_.size()),
                      type, value});
   values_.emplace_back();
+  return value;
+}
+
+tw_value Graph::add_lengths(const char* name) {
+  const tw_value value = add_input(name, TW_S64);
+  values_[value].is_lengths = true;
+  return value;
+}
+
+tw_value Graph::add_length(const char* name, const Length& length) {
+  if (length.function < TW_ADD || length.function > TW_DIVIDE)
+    invalid("function is %d: lengths are only added, subtracted, multiplied and divided",
+            length.function);
+  check_dim(length.left), check_dim(length.right);
+  const tw_value value = add_node(name, length, {}, 1);
+  values_[value].is_lengths = true;
   return value;
 }
 

@@ -28,6 +28,7 @@ struct Constant {
 struct Value {
   std::shared_ptr<const Constant> constant;  // null for an input, or a node's output
   std::vector<size_t> readers;               // nodes, in order
+  bool is_lengths = false;                   // so it has dimensions, but no elements
 };
 
 struct Apply {
@@ -38,6 +39,20 @@ struct Apply {
 
 struct Reshape {
   std::vector<int64_t> dims;  // as tw_graph_add_reshape takes them
+};
+
+// Arithmetic on lengths, which are as tw_graph_add_length takes them.
+struct Length {
+  tw_function function;
+  int64_t left, right;
+};
+
+// What TW_DIM_OF was given, if the dimension is of that kind.
+struct DimOf {
+  static std::optional<DimOf> in(int64_t dim);
+
+  uint64_t value;
+  size_t axis;
 };
 
 struct Slice {
@@ -57,7 +72,7 @@ struct Concat {
 
 struct Node {
   std::string name;
-  std::variant<Apply, Reshape, Slice, SplitInto, Concat> action;
+  std::variant<Apply, Reshape, Length, Slice, SplitInto, Concat> action;
   std::vector<tw_value> inputs, outputs;
 };
 
@@ -78,6 +93,8 @@ struct GraphInput {
 class Graph {
  public:
   tw_value add_input(const char* name, tw_type type);
+  tw_value add_lengths(const char* name);
+  tw_value add_length(const char* name, const Length& length);
   tw_value add_constant(const tw_layout& layout, const void* data);
   // Returns the first of the node's outputs, which are consecutive.
   tw_value add_node(const char* name, decltype(Node::action) action,
@@ -85,6 +102,8 @@ class Graph {
   tw_value add_batch_norm(const char* name, tw_value input, const tw_batch_norm_desc& desc);
   void add_output(tw_value value);
 
+  // Refuses one that refers to no value.
+  void check_dim(int64_t dim) const;
   // As messages call it.
   std::string node_name(const char* given) const;
 

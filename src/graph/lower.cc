@@ -16,6 +16,7 @@
 #include "src/operators/conversion.h"
 #include "src/operators/elementwise/elementwise.h"
 #include "src/operators/layout/transpose.h"
+#include "src/operators/quantized/dynamic.h"
 #include "src/operators/reduce/reduce.h"
 #include "src/operators/tensor.h"
 
@@ -30,8 +31,11 @@ class Lowering {
   Program run(std::span<const tw_layout> inputs) {
     using Base = Address::Base;
     program_.buffers.reserve(views_.size());
-    for (size_t i = 0; i < inputs.size(); ++i)
-      views_[graph_.inputs()[i].value] = {add_buffer({.address = {Base::input, i}}), inputs[i]};
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const tw_value value = graph_.inputs()[i].value;
+      if (!graph_.values()[value].is_lengths)
+        views_[value] = {add_buffer({.address = {Base::input, i}}), inputs[i]};
+    }
     for (size_t i = 0; i < views_.size(); ++i) {
       if (const auto& constant = graph_.values()[i].constant) {
         const Address address = {.offset = reinterpret_cast<uintptr_t>(constant->data.as<void>())};
@@ -46,6 +50,7 @@ class Lowering {
 
     const NormFinder norms(graph_, shapes_, views_, program_);
     for (const Node& node : graph_.nodes()) {
+      if (std::holds_alternative<Length>(node.action)) continue;
       name_ = node.name;
       if (lower_norm(node, norms.ending_at(node))) continue;
       std::visit([&](const auto& action) { lower(node, action); }, node.action);
@@ -77,6 +82,7 @@ class Lowering {
       for (const tw_value output : node.outputs)
         part.outputs.push_back(
             place(output, row_major_order(shapes_[output].rank), apply.op.get()));
+      if (const auto* dynamic = operator_of<DynamicFilter>(node)) quantize_input(*dynamic, part);
       add(std::move(part));
     }
   }
@@ -88,6 +94,8 @@ class Lowering {
     views_[node.outputs[0]] =
         view ? *view : *copied(input, order_for_reshape(input, dims)).reshaped(dims);
   }
+
+  void lower(const Node&, const Length&) {}
 
   void lower(const Node& node, const Slice& slice) {
     const View& input = views_[node.inputs[0]];
@@ -145,6 +153,27 @@ class Lowering {
       term = term.kind == Term::Kind::input ? terms[term.index] : term;
     });
     add(std::move(part));
+  }
+
+  // Leaves the part only the product. Filters of one input share the steps before that.
+  void quantize_input(const DynamicFilter& filter, Part& part) {
+    const View input = part.inputs[kInput];
+    if (element_count(input.layout) == 0) return;
+    const auto step = [&](const std::shared_ptr<const Operator>& op,
+                          const std::vector<View>& inputs) {
+      const tw_layout shape = op->infer({&input.layout, 1})[kOutput];
+      const View output = allocate(shape, row_major_order(shape.rank));
+      add({.op = op, .inputs = inputs, .outputs = {output}});
+      return output;
+    };
+    auto known = std::ranges::find_if(quantized_, [&](const Quantized& each) {
+      return each.input == input && each.values.layout.type == filter.quantized_type;
+    });
+    if (known == quantized_.end()) {
+      const View ranges = step(DynamicFilter::measuring(), {input});
+      known = quantized_.insert(known, {input, ranges, step(filter.quantizing(), {input, ranges})});
+    }
+    part.op = filter.product, part.inputs = {known->values, known->ranges};
   }
 
   // A constant of one element is a number. Any other input is added to the list, unless it is
@@ -371,6 +400,10 @@ class Lowering {
   std::vector<View> views_;          // of each value, once it has one
   std::vector<View> callers_views_;  // of each value that is an output
   std::vector<std::pair<View, View>> copies_;
+  struct Quantized {
+    View input, ranges, values;
+  };
+  std::vector<Quantized> quantized_;
   std::string name_;  // of the node in hand
   Program program_;
 };

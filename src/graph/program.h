@@ -78,6 +78,9 @@ Program lower(const Graph& graph, std::span<const tw_layout> inputs,
 // Joins elementwise operations into expressions, and those into the operators before them.
 void fuse(Program& program);
 
+// A step of that: gives attention that is spelled out its operator.
+void find_attention(Program& program);
+
 // Joins layers into chains, where the tensor between them would not stay in cache. Returns the
 // plans that it made to decide.
 std::vector<std::unique_ptr<Plan>> chain_layers(Program& program);

@@ -49,6 +49,20 @@ Layouts infer(const Reshape& reshape, const Layouts& inputs, size_t) {
   return {output};
 }
 
+Layouts infer(const Length& length, const Layouts&, size_t) {
+  const auto [function, left, right] = length;
+  int64_t result = 0;
+  const bool fails = function == TW_ADD        ? __builtin_add_overflow(left, right, &result)
+                     : function == TW_SUBTRACT ? __builtin_sub_overflow(left, right, &result)
+                     : function == TW_MULTIPLY ? __builtin_mul_overflow(left, right, &result)
+                                               : right == 0 || left == INT64_MIN;
+  if (!fails && function == TW_DIVIDE) result = left / right;
+  if (fails || result != static_cast<ptrdiff_t>(result))
+    invalid("the lengths %lld and %lld give no length", static_cast<long long>(left),
+            static_cast<long long>(right));
+  return {shape_only(TW_S64, std::array{static_cast<size_t>(result)})};
+}
+
 Layouts infer(const Slice& slice, const Layouts& inputs, size_t) {
   tw_layout output = inputs[0];
   size_t& length = output.dims[checked_axis(slice.axis, output.rank)];
@@ -95,6 +109,36 @@ Layouts infer(const Concat& concat, const Layouts& inputs, size_t) {
   return {output};
 }
 
+int64_t looked_up(int64_t dim, const Layouts& shapes) {
+  const std::optional<DimOf> source = DimOf::in(dim);
+  if (!source) return dim;
+  const tw_layout& shape = shapes[source->value];
+  return static_cast<ptrdiff_t>(shape.dims[checked_axis(source->axis, shape.rank)]);
+}
+
+// These give a node's action with numbers for the lengths that it takes from other values.
+
+const auto& resolved(const auto& action, const Layouts&, const Layouts&) { return action; }
+
+Length resolved(const Length& length, const Layouts&, const Layouts& shapes) {
+  return {length.function, looked_up(length.left, shapes), looked_up(length.right, shapes)};
+}
+
+Reshape resolved(const Reshape& given, const Layouts& inputs, const Layouts& shapes) {
+  Reshape reshape = given;
+  for (int64_t axis = 0; axis < std::ssize(reshape.dims); ++axis) {
+    int64_t& dim = reshape.dims[axis];
+    if (!DimOf::in(dim)) continue;
+    dim = looked_up(dim, shapes);
+    if (dim < TW_INFERRED_DIM ||
+        (dim == TW_INFERRED_DIM && std::ranges::count(reshape.dims, dim) > 1))
+      invalid("a dimension is %lld: only one can be inferred, and no other is negative",
+              static_cast<long long>(dim));
+    if (dim == 0 && element_count(inputs[0]) != 0) dim = TW_INPUT_DIM(axis);
+  }
+  return reshape;
+}
+
 }  // namespace
 
 size_t slice_start(const Slice& slice, size_t length) { return clipped_index(slice.start, length); }
@@ -104,18 +148,22 @@ std::vector<tw_layout> infer_shapes(const Graph& graph, std::span<const tw_layou
   for (size_t i = 0; i < shapes.size(); ++i) {
     if (const auto& constant = graph.values()[i].constant) shapes[i] = constant->layout;
   }
-  for (size_t i = 0; i < inputs.size(); ++i)
-    shapes[graph.inputs()[i].value] = dense_layout(inputs[i].type, dims_of(inputs[i]));
+  const auto set = [&](tw_value value, const tw_layout& layout) {
+    shapes[value] =
+        graph.values()[value].is_lengths ? layout : dense_layout(layout.type, dims_of(layout));
+  };
+  for (size_t i = 0; i < inputs.size(); ++i) set(graph.inputs()[i].value, inputs[i]);
   Layouts given;
   for (const Node& node : graph.nodes()) {
     in_context("node", node.name, [&] {
       given.clear();
       for (const tw_value input : node.inputs) given.push_back(shapes[input]);
-      const Layouts outputs =
-          std::visit([&](const auto& action) { return infer(action, given, node.outputs.size()); },
-                     node.action);
-      for (size_t i = 0; i < outputs.size(); ++i)
-        shapes[node.outputs[i]] = dense_layout(outputs[i].type, dims_of(outputs[i]));
+      const Layouts outputs = std::visit(
+          [&](const auto& action) {
+            return infer(resolved(action, given, shapes), given, node.outputs.size());
+          },
+          node.action);
+      for (size_t i = 0; i < outputs.size(); ++i) set(node.outputs[i], outputs[i]);
     });
   }
   return shapes;

@@ -14,6 +14,7 @@ std::shared_ptr<Operator> create(const tw_conv2d_desc& desc);
 std::shared_ptr<Operator> create(const tw_conv_transpose2d_desc& desc);
 std::shared_ptr<Operator> create(const tw_fully_connected_desc& desc);
 std::shared_ptr<Operator> create(const tw_matmul_desc& desc);
+std::shared_ptr<Operator> create(const tw_attention_desc& desc);
 std::shared_ptr<Operator> create(const tw_max_pool2d_desc& desc);
 std::shared_ptr<Operator> create(const tw_average_pool2d_desc& desc);
 std::shared_ptr<Operator> create(const tw_reduce_desc& desc);

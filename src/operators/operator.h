@@ -52,6 +52,8 @@ class Operator {
 
   // The inputs that it needs, which are the first of the list.
   virtual size_t arity() const { return 1; }
+  // How many more it may be given.
+  virtual size_t optional_inputs() const { return 0; }
   virtual size_t output_count() const { return 1; }
   virtual bool takes_residual() const { return false; }
   // Whether the output may be an input of the same layout.
@@ -78,6 +80,9 @@ class Operator {
                                                            const tw_layout& /*input*/) const {
     return nullptr;
   }
+  // Whether it transposes each of two inputs, if it only multiplies them.
+  virtual std::optional<std::array<bool, 2>> plain_product() const { return std::nullopt; }
+  virtual bool is_softmax_of_rows(const tw_layout& /*input*/) const { return false; }
   // Whether it reads an input with these strides where it is. All take those that the API allows.
   virtual bool reads(const tw_layout& input) const;
 

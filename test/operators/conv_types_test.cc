@@ -203,7 +203,7 @@ TEST(QuantizedConv, Refusals) {
     change(conv);
     conv.create();
   };
-  EXPECT_INVALID("s8 weights do not go with f32", create([](ConvCase& c) { c.type = TW_F32; }));
+  EXPECT_INVALID("s8 weights do not go with f16", create([](ConvCase& c) { c.type = TW_F16; }));
   EXPECT_INVALID("f16 weights do not go with s8",
                  create([](ConvCase& c) { c.weight_type = TW_F16; }));
   EXPECT_INVALID("input scale is 0", create([](ConvCase& c) { c.input.scale = 0; }));

@@ -229,6 +229,32 @@ TEST(Graph, OneGraphServesManyShapesAndKeepsItsPlans) {
   EXPECT_EQ(plan_for({2, 3, 4}).outputs().size(), 2) << "a plan from before the change was given";
 }
 
+TEST(Graph, AReshapeTakesLengthsFromOtherValuesAndFromTheCaller) {
+  client::Graph graph;
+  const tw_value x = graph.input("x", TW_F32), other = graph.input("other", TW_U8),
+                 given = graph.lengths("given");
+  const int64_t half =
+      graph.length("half", TW_DIVIDE,
+                   graph.length("area", TW_MULTIPLY, TW_DIM_OF(other, 0), TW_DIM_OF(other, 1)), 2);
+  graph.output(graph.reshape("reshape", x, {TW_DIM_OF(given, 0), half, TW_DIM_OF(given, 1)}));
+  const auto shape_for = [&](const Shape& others, const Shape& lengths) {
+    const std::array layouts = {client::dense(TW_F32, {4, 30}), client::dense(TW_U8, others),
+                                client::dense(TW_S64, lengths)};
+    return client::shape(client::GraphPlan(graph, layouts).outputs()[0]);
+  };
+  EXPECT_EQ(shape_for({2, 3}, {8, 5}), Shape({8, 3, 5}));
+  EXPECT_EQ(shape_for({2, 3}, {2, SIZE_MAX}), Shape({2, 3, 20}));
+  EXPECT_EQ(shape_for({2, 5}, {0, 6}), Shape({4, 5, 6}));
+  EXPECT_INVALID("cannot become", shape_for({2, 3}, {8, 6}));
+  EXPECT_INVALID("only one can be inferred", shape_for({2, 3}, {SIZE_MAX, SIZE_MAX}));
+  EXPECT_INVALID("axis", shape_for({6}, {8, 5}));
+  EXPECT_INVALID("has no elements", graph.output(given));
+  EXPECT_INVALID("refers to no value", graph.reshape("later", x, {TW_DIM_OF(99, 0)}));
+  EXPECT_INVALID("lengths are only", graph.length("root", TW_SQRT, 4, 0));
+  graph.length("ratio", TW_DIVIDE, 1, 0);
+  EXPECT_INVALID("give no length", shape_for({2, 3}, {8, 5}));
+}
+
 TEST(Graph, APlanOutlivesItsGraph) {
   const float x[] = {1, 2}, offsets[] = {10, 20};
   float y[2] = {};

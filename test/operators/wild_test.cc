@@ -380,7 +380,7 @@ TEST_F(Wild, Norms) {
 
 TEST_F(Wild, Elementwise) {
   for (int i = 0; i < cases(1500); ++i) {
-    const tw_function function = wild_int(TW_ADD, TW_DEQUANTIZE);
+    const tw_function function = wild_int(TW_ADD, TW_IS_NAN);
     const tw_type type = wild_int(TW_F32, TW_F16);
     const Shape shape = any_shape(pick(0, TW_MAX_RANK));
     drive(tw_elementwise_create,

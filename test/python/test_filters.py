@@ -175,7 +175,8 @@ def test_quantized_filters():
     assert op(np.full((1, 1, 1, 1), 7, np.uint8)).ravel().tolist() == [22, 65]
 
     for weights, bias, keywords, message in [
-        (np.int8([[1]]), None, {}, "weight_scales and output_quant are needed"),
+        (np.int8([[1]]), None, {}, "weight_scales are needed"),
+        (np.int8([[1]]), None, scaling | {"output_quant": None}, "input_quant and output_quant"),
         (np.float32([[1]]), None, scaling, "must be int8 or uint8"),
         (np.uint8([[1], [1]]), [0.5, 1], scaling, "must hold integers"),
         (np.uint8([[1], [1]]), [2**31, 1], scaling, "must hold integers"),

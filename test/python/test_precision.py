@@ -38,3 +38,12 @@ def test_a_graph_or_one_of_its_layers_may_ask(of_graph, of_layer):
     graph.output(graph.apply(LAYERS[0](precision=of_layer), graph.input()))
     assert rms_error(graph(X)) < 3e-4
     assert graph.plan(X).steps[0].algorithm == "int16" or not GAINS
+
+
+def test_8_bit_weights_without_input_quant_quantize_floats_at_run_time():
+    weights, bias = RNG.integers(-127, 128, (5, 256), np.int8), RNG.standard_normal(5)
+    scale = (X.max() - X.min()) / 255
+    zero_point = np.round(-X.min() / scale)
+    steps = np.clip(np.round(X / scale) + zero_point, 0, 255) - zero_point
+    y = tw.FullyConnected(weights, bias, weight_scales=0.01)(X)
+    np.testing.assert_allclose(y, steps.astype(float) @ weights.T * scale * 0.01 + bias, atol=2e-5)

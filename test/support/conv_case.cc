@@ -87,8 +87,9 @@ client::Operator ConvCase::create(tw_weight_order order) const {
         static_cast<float>(weights[i]);
   }
   const Tensor weight_data(weight_type, {weights.size()}, {}, {ordered.begin(), ordered.end()});
-  const Tensor bias_data(weight_type == TW_S8 || weight_type == TW_U8 ? TW_S32 : TW_F32,
-                         {bias.size()}, {}, bias);
+  const Tensor bias_data(
+      type != TW_F32 && (weight_type == TW_S8 || weight_type == TW_U8) ? TW_S32 : TW_F32,
+      {bias.size()}, {}, bias);
   tw_conv2d_desc desc = TW_CONV2D_DESC_INIT;
   desc.window = window;
   desc.input_channels = inputs;

@@ -13,7 +13,7 @@
 namespace tw::test {
 
 inline size_t arity_of(tw_function function) {
-  return function == TW_MULTIPLY_ADD ? 3 : function <= TW_PRELU ? 2 : 1;
+  return function == TW_MULTIPLY_ADD || function == TW_SELECT ? 3 : function <= TW_PRELU ? 2 : 1;
 }
 
 inline double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
@@ -37,6 +37,8 @@ double definition(tw_function function, const std::array<Number, 3>& operands, d
     case TW_POWER: return std::pow(x, y);
     case TW_PRELU: return x < 0 || std::isnan(y) ? x * y : x;
     case TW_MULTIPLY_ADD: return x * y + z;
+    case TW_SELECT: return x != 0 ? y : z;
+    case TW_IS_NAN: return std::isnan(x) ? 1 : 0;
     case TW_CLAMP: return std::min(std::max(x, alpha), beta);
     case TW_RELU: return x < 0 ? 0 : x;
     case TW_LEAKY_RELU: return x < 0 ? alpha * x : x;

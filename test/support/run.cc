@@ -59,6 +59,8 @@ Result run(const client::Operator& op, const Tensor& input, const RunOptions& op
   desc.input = input.layout();
   desc.algorithm = options.algorithm.c_str(), desc.precision = options.precision;
   if (options.right != nullptr) desc.right = options.right->layout();
+  if (options.value != nullptr) desc.value = options.value->layout();
+  if (options.mask != nullptr) desc.mask = options.mask->layout();
   if (options.residual != nullptr) desc.residual = options.residual->layout();
   const client::Plan dense(op, desc);
   Result result = {client::shape(dense.info().output), {}, dense.info().algorithm};
@@ -85,6 +87,8 @@ Result run(const client::Operator& op, const Tensor& input, const RunOptions& op
                                          residual != nullptr ? residual->data() : nullptr);
     if (index_type != TW_TYPE_NONE) buffers.indices = indices.data();
     if (options.right != nullptr) buffers.right = options.right->data();
+    if (options.value != nullptr) buffers.value = options.value->data();
+    if (options.mask != nullptr) buffers.mask = options.mask->data();
     const auto call = [&] {
       EXPECT_NO_THROW(plan.run(buffers,
                                workspace.data() + workspace.size() - plan.info().workspace_bytes,

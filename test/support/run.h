@@ -13,7 +13,7 @@ struct RunOptions {
   Shape output_gaps = {};
   const Tensor* residual = nullptr;
   bool in_place = false;  // the residual is copied to the output, and read from there
-  const Tensor* right = nullptr;
+  const Tensor *right = nullptr, *value = nullptr, *mask = nullptr;
   tw_precision precision = TW_FULL;
 };
 

@@ -81,6 +81,7 @@ Values integers(size_t count, int least, int most) {
 Values random_values(tw_type type, size_t count) {
   if (type == TW_S8 || type == TW_U8)
     return type == TW_S8 ? integers(count, -128, 127) : integers(count, 0, 255);
+  if (type == TW_S32) return integers(count, -99999, 99999);
   Values values = gaussian(count);
   for (double& value : values) value = type == TW_F16 ? static_cast<double>(F16(value)) : value;
   return values;

@@ -26,6 +26,30 @@ struct IntegerGemmKernel : KernelInfo {
   void (*run)(const IntegerGemmArgs&);
 };
 
+// out = epilogue((sums + row_terms - zero_point * column_sums) * scale), where the epilogue has
+// scales and a bias. The sums and the columns' arrays are read in whole vectors.
+struct DequantizeArgs {
+  const int32_t* sums;
+  size_t rows, columns, sum_stride;        // in elements
+  const int32_t *column_sums, *row_terms;  // the second is optional
+  int zero_point;
+  float scale;
+  Epilogue epilogue;
+  float* out;
+  size_t out_stride;
+  const float* residual;  // optional
+  size_t residual_stride;
+};
+
+// What a product needs on either side, to quantize floats at run time.
+struct DynamicKernel : KernelInfo {
+  // The range holds 0. Its maximum becomes NaN, and stays that, once a value is not finite.
+  void (*extend_range)(const float* x, size_t count, Clamp& range);
+  // To u8, or to f32 as the real values of those.
+  void (*quantize)(const float* x, void* out, size_t count, float scale, int zero_point, Type type);
+  void (*dequantize)(const DequantizeArgs&);
+};
+
 // Bt d B for one 6x6 tile of int8 values, each less 128 if they are unsigned. Writes whole vectors
 // of s16 to each of 36 planes.
 struct IntegerInputKernel : KernelInfo {

@@ -1,9 +1,10 @@
-// Conv, QLinearConv, FusedConv and ConvTranspose.
+// Conv, QLinearConv, FusedConv, ConvInteger and ConvTranspose.
 #include <cmath>
 #include <variant>
 
 #include "integrations/onnxruntime/translator.h"
 #include "integrations/onnxruntime/translators/activation.h"
+#include "integrations/onnxruntime/translators/dynamic.h"
 #include "integrations/onnxruntime/translators/images.h"
 #include "integrations/onnxruntime/translators/quantization.h"
 
@@ -88,14 +89,8 @@ struct QuantizedWeights {
   // The node has the values, their scales and their zero points as inputs from `first` on.
   QuantizedWeights(const Node& node, size_t first)
       : values(constant(node.input(first), kVariableWeights)),
-        scales(floats(constant(node.input(first + 1), kVariableWeights))) {
-    const Value* given = node.input(first + 2);
-    const Integers zeros =
-        given != nullptr ? integers(constant(given, kVariableWeights)) : Integers{0};
-    require(!zeros.empty() && std::ranges::count(zeros, zeros[0]) == std::ssize(zeros),
-            "its weights have more than one zero point");
-    zero_point = static_cast<int32_t>(zeros[0]);
-  }
+        scales(floats(constant(node.input(first + 1), kVariableWeights))),
+        zero_point(weights_zero_point(node.input(first + 2))) {}
 
   const Value& values;
   Floats scales;
@@ -233,6 +228,19 @@ Tensor conv_transpose(Builder& builder, const Node& node) {
 }
 
 }  // namespace
+
+Tensor dynamic_convolution(Builder& builder, const DynamicLayer& layer) {
+  const Value& weights = constant(layer.product->input(1), kVariableWeights);
+  const tw_layout layout = layout_of(weights);
+  require(layout.rank < 5, "it is on volumes");
+  const Convolution convolution(*layer.product, layout);
+  const DynamicArithmetic arithmetic(layer, layout.dims[0]);
+  const auto create = [&] { return convolution.create(weights.data(), nullptr, arithmetic.get()); };
+  return from_nhwc(
+      builder,
+      builder.apply_packed(create, to_nhwc(builder, builder.f32(layer.input), layout.rank)),
+      layout.rank);
+}
 
 Translators convolution_translators() {
   return {{"Conv", conv},

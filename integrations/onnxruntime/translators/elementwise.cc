@@ -87,10 +87,23 @@ Translator gelu(const char* usual_approximation) {
 Tensor cast(Builder& builder, const Node& node) {
   const tw_type from = node.input(0)->type, to = node.outputs[0]->type;
   // ONNX wraps from one integer type to another, where the library saturates.
-  require(is_float(from) ? is_float(to) || is_8_bit(to) : is_8_bit(from) && is_float(to),
+  require(is_float(from) ? is_float(to) || (is_8_bit(to) && !node.outputs[0]->is_bool)
+                         : is_8_bit(from) && is_float(to),
           "it is not between floats, or between floats and 8-bit integers");
   const Tensor x = is_float(from) ? builder.f32(node.input(0)) : builder.stored(node.input(0));
   return x.type == to ? x : builder.convert(TW_CAST, x, to);
+}
+
+// A Where takes the result in floats, so that the two can fuse.
+Tensor is_nan(Builder& builder, const Node& node) {
+  const Tensor y = builder.function(TW_IS_NAN, {builder.f32(node.input(0))});
+  const Node* reader = node.outputs[0]->sole_reader();
+  return reader != nullptr && reader->op == "Where" ? y : builder.convert(TW_CAST, y, TW_U8);
+}
+
+Tensor where(Builder& builder, const Node& node) {
+  return builder.select(builder.stored(node.input(0)), builder.f32(node.input(1)),
+                        builder.f32(node.input(2)));
 }
 
 Tensor batch_norm(Builder& builder, const Node& node) {
@@ -131,6 +144,7 @@ Translators elementwise_translators() {
           {"Gelu", gelu("none")},
           {"HardSigmoid", unary(TW_HARD_SIGMOID, 0.2F, 0.5F)},
           {"HardSwish", unary(TW_HARD_SWISH)},
+          {"IsNaN", is_nan},
           {"LeakyRelu", unary(TW_LEAKY_RELU, 0.01F)},
           {"Log", unary(TW_LOG)},
           {"Max", binary(TW_MAX)},
@@ -149,6 +163,7 @@ Translators elementwise_translators() {
           {"Sum", binary(TW_ADD)},
           {"Swish", swish(1)},
           {"Tanh", unary(TW_TANH)},
+          {"Where", where},
           {"com.microsoft.BiasGelu", gelu("none")},
           {"com.microsoft.FastGelu", gelu("tanh")},
           {"com.microsoft.Gelu", gelu("none")},

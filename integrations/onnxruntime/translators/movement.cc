@@ -30,9 +30,9 @@ Tensor transpose(Builder& builder, const Node& node) {
 }
 
 Tensor reshape(Builder& builder, const Node& node) {
-  Integers dims = list(node, 1, "shape");
+  require(node.input(1) != nullptr, "its shape is an attribute");
+  Integers dims = builder.lengths(node.input(1));
   for (int64_t axis = 0; axis < std::ssize(dims); ++axis) {
-    require(dims[axis] >= TW_INFERRED_DIM, "a length is negative");
     if (dims[axis] == 0 && node.integer("allowzero", 0) == 0) dims[axis] = TW_INPUT_DIM(axis);
   }
   return builder.reshape(builder.stored(node.input(0)), dims);

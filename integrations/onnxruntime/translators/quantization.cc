@@ -36,6 +36,15 @@ tw_quantization quantization_of(const Value* scale, const Value* zero_point) {
   return {floats(*scale)[0], static_cast<int32_t>(integers(*zero_point)[0])};
 }
 
+int32_t weights_zero_point(const Value* given) {
+  const Integers zeros = given != nullptr
+                             ? integers(constant(given, "its weights' zero point is not constant"))
+                             : Integers{0};
+  require(!zeros.empty() && std::ranges::count(zeros, zeros[0]) == std::ssize(zeros),
+          "its weights have more than one zero point");
+  return static_cast<int32_t>(zeros[0]);
+}
+
 std::optional<tw_clamp> clamp_of(const Node& node) {
   if (node.op == "Relu") return tw_clamp{0, INFINITY};
   if (node.op != "Clip") return std::nullopt;

@@ -11,6 +11,9 @@ namespace tw::ort {
 // Of a whole tensor.
 tw_quantization quantization_of(const Value* scale, const Value* zero_point);
 
+// Of all the weights, or 0 if there is none.
+int32_t weights_zero_point(const Value* given);
+
 // The bounds of a Relu, or of a Clip if they are constant and in order.
 std::optional<tw_clamp> clamp_of(const Node& node);
 

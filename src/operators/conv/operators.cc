@@ -7,6 +7,7 @@
 #include "src/operators/depthwise/depthwise.h"
 #include "src/operators/filter/direct.h"
 #include "src/operators/gemm/constant_matrix.h"
+#include "src/operators/quantized/dynamic.h"
 #include "src/operators/tensor.h"
 #include "src/operators/volumes.h"
 
@@ -26,7 +27,9 @@ class FilterOperator : public Operator {
  public:
   FilterOperator(Filter filter, Shape shape) : filter_(std::move(filter)), shape_(shape) {}
 
-  bool takes_residual() const override { return !is_quantized(filter_.weight_type); }
+  bool takes_residual() const override {
+    return !is_quantized(filter_.weight_type) || filter_.is_dynamic();
+  }
   Fusion fusion() const override {
     return !takes_residual()                ? Fusion::none
            : clamps(filter_.epilogue.clamp) ? Fusion::clamp
@@ -83,7 +86,7 @@ class FilterOperator : public Operator {
         .geometry = {tensors, slide(window, 0, input.rows), slide(window, 1, input.columns),
                      slide(window, kDepthAxis, input.images)},
         .type = type,
-        .epilogue = filter_.epilogue_for(type)};
+        .epilogue = filter_.epilogue_for(type_of(tensors.output().type))};
     if (takes_residual()) result.epilogue.append(options.fused);
     return result;
   }
@@ -178,12 +181,31 @@ class IntegerConvolution final : public FilterOperator {
       : FilterOperator(std::move(filter), shape), weights_(filter_, std::move(centred)) {}
 
   std::unique_ptr<Plan> plan_request(const ConvRequest& request) const override {
-    return select_algorithm(request, weights_);
+    return filter_.is_dynamic() ? plan_dynamic_product(request, weights_)
+                                : select_algorithm(request, weights_);
   }
 
  private:
   IntegerWeights weights_;
 };
+
+std::shared_ptr<Operator> create_dynamic(const tw_conv2d_desc& desc, Filter filter, Shape shape) {
+  if (filter.window.axes == 3) unsupported("volumes cannot be quantized at run time");
+  CentredWeights centred(desc, filter);
+  if (!DepthwiseWeights::suit(filter)) {
+    centred.check_overflow(Type::f32);
+    return std::make_shared<DynamicFilter>(
+        std::make_shared<IntegerConvolution>(std::move(filter), shape, std::move(centred)), TW_U8);
+  }
+  // The depthwise kernels compute in floats anyway, so they take the real values of both sides.
+  std::vector<float> weights(centred.values.begin(), centred.values.end());
+  for (size_t i = 0; i < weights.size(); ++i)
+    weights[i] *= filter.epilogue.scales[i / filter.depth()];
+  filter.weight_type = Type::f32, filter.epilogue.scales = {};
+  const GivenWeights given(weights.data(), TW_OHWI, filter);
+  return std::make_shared<DynamicFilter>(
+      std::make_shared<DepthwiseConvolution>(std::move(filter), shape, given), TW_F32);
+}
 
 std::shared_ptr<Operator> create_quantized(const tw_conv2d_desc& desc, Filter filter, Shape shape) {
   CentredWeights centred(desc, filter);
@@ -200,6 +222,7 @@ std::shared_ptr<Operator> create_quantized(const tw_conv2d_desc& desc, Filter fi
 std::shared_ptr<Operator> create_filter(const tw_conv2d_desc& desc, const Window& window,
                                         Shape shape) {
   Filter filter(desc, window);
+  if (filter.is_dynamic()) return create_dynamic(desc, std::move(filter), shape);
   if (is_quantized(filter.weight_type)) return create_quantized(desc, std::move(filter), shape);
 
   if (filter.groups == 1 && is_single(window.z) && is_single(window.along(0)) &&

@@ -40,13 +40,16 @@ Elementwise::Elementwise(const tw_elementwise_desc& desc)
 
 std::vector<tw_layout> Elementwise::infer(std::span<const tw_layout> inputs) const {
   constexpr const char* kNames[] = {"input", "right", "residual"};
-  const bool takes_int8 = function_ == TW_CAST || function_ == TW_DEQUANTIZE;
+
   std::vector<size_t> dims;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const tw_layout& input = inputs[i];
-    if (!is_float(type_of(input.type)) && !(takes_int8 && is_quantized(type_of(input.type)))) {
+    const Type type = type_of(input.type);
+    const bool takes_integers =
+        i == 0 && (function_ == TW_CAST || function_ == TW_DEQUANTIZE || function_ == TW_SELECT);
+    if (!is_float(type) && !(takes_integers && (is_quantized(type) || type == Type::s32))) {
       invalid("%s has type %s: it must be f32%s", kNames[i], type_name(input.type),
-              takes_int8 ? ", f16, s8 or u8" : " or f16");
+              takes_integers ? ", f16, s8, u8 or s32" : " or f16");
     }
     if (input.rank > dims.size()) dims.insert(dims.begin(), input.rank - dims.size(), 1);
     for (size_t axis = 0; axis < input.rank; ++axis) {
@@ -58,7 +61,8 @@ std::vector<tw_layout> Elementwise::infer(std::span<const tw_layout> inputs) con
       invalid("the shapes %s do not broadcast", shapes.c_str());
     }
   }
-  const tw_type usual = is_float(type_of(inputs[0].type)) ? inputs[0].type : TW_F32;
+  const tw_type first = inputs[function_ == TW_SELECT ? 1 : 0].type,
+                usual = is_float(type_of(first)) ? first : TW_F32;
   return {shape_only(rounds() ? output_type_ : usual, dims)};
 }
 

@@ -62,10 +62,13 @@ Filter::Filter(const tw_conv2d_desc& desc, const Window& slides)
   if (type && is_quantized(*type) != is_quantized(weight_type)) check_type(*type);
   if (is_quantized(weight_type)) {
     check_zero_point(desc.arithmetic.weight_zero_point, weight_type, "weight");
-    epilogue.scales = channel_scales(desc.arithmetic, desc.output_channels);
-  } else if (desc.bias != nullptr) {
-    epilogue.bias = padded({static_cast<const float*>(desc.bias), desc.output_channels});
+    tw_arithmetic arithmetic = desc.arithmetic;
+    if (is_dynamic()) arithmetic.input = arithmetic.output = input = output = {1, 0};
+    epilogue.scales = channel_scales(arithmetic, desc.output_channels);
   }
+  if (desc.bias != nullptr && (is_dynamic() || !is_quantized(weight_type)))
+    epilogue.bias = padded({static_cast<const float*>(desc.bias), desc.output_channels});
+  if (is_dynamic()) epilogue.bias.resize(desc.output_channels + kMaxLanes);
   check_type(likely_type());
 }
 
@@ -76,9 +79,11 @@ Type Filter::likely_type() const {
 }
 
 void Filter::check_type(Type tensors) const {
-  if (is_quantized(tensors) != is_quantized(weight_type)) {
-    invalid("%s weights do not go with %s tensors: both must be floats, or both quantized",
-            traits(weight_type).name, traits(tensors).name);
+  if (is_quantized(tensors) != is_quantized(weight_type) && !is_dynamic()) {
+    invalid(
+        "%s weights do not go with %s tensors: both must be floats, or both quantized, unless "
+        "arithmetic.type is f32",
+        traits(weight_type).name, traits(tensors).name);
   }
   if (!is_quantized(tensors)) return;
   check_zero_point(input.zero_point, tensors, "input");

@@ -42,6 +42,8 @@ struct Filter : FilterShape {
   // Checks the descriptor, whose own window it ignores.
   Filter(const tw_conv2d_desc& desc, const Window& slides);
 
+  // Whether it quantizes floats at run time.
+  bool is_dynamic() const { return type == Type::f32 && is_quantized(weight_type); }
   // Refuses tensors of a type that does not go with the weights or the zero points.
   void check_type(Type tensors) const;
   // Refuses an input whose last dimension is not the input channels.
@@ -93,7 +95,7 @@ struct ConvRequest {
   const Tensors& tensors;
   const PlanOptions& options;
   Geometry geometry;
-  Type type;  // of the tensors
+  Type type;  // of the tensors, or of the input alone if the filter is dynamic
   ChannelEpilogue epilogue;
 };
 

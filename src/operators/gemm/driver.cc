@@ -162,10 +162,15 @@ void ProductDriver::multiply(const Operands& at, const Strip& strip, const Block
   const PixelWalk& walk = strip.walk;
   const IgemmKernel& gemm = kernel();
   IgemmArgs args = arguments(at, block, scratch);
-  const size_t next_block = right_.bytes_to_next(block.depth.rows, block.columns, block.next);
-  if (next_block != 0)
-    args.prefetch.b_step =
-        gemm.panel_columns * size_of(gemm.weights) / std::max<size_t>(strip.tiles.size(), 4);
+  // One tile of prepared rows streams its own weights, and more fetch the next block between them.
+
+  const size_t next_block = p_.prepared && strip.tiles.size() == 1
+                                ? kStreamingDistance
+                                : right_.bytes_to_next(block.depth.rows, block.columns, block.next);
+  // A plain kernel fetches at most a byte for each weight.
+  const size_t element = size_of(gemm.weights),
+               shares = std::max(strip.tiles.size(), p_.prepared ? 1 : element);
+  if (next_block != 0) args.prefetch.b_step = gemm.panel_columns * element / shares;
   const size_t top = strip.all_tiles[strip.tiles.begin].begin,
                strip_size = strip.all_tiles[strip.tiles.end - 1].end - top;
   // Preparing a strip does too little work to hide the reading of its input. So during the last

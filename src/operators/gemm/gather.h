@@ -24,6 +24,12 @@ class WindowGatherer {
   // All of the first `dense_bytes` of the input may be read, which is faster for short taps.
   WindowGatherer(const Geometry& geometry, size_t dense_bytes, const Format& format);
 
+  WindowGatherer with_zero_point(int zero_point) const {
+    WindowGatherer copy = *this;
+    copy.format_.zero_point = zero_point;
+    return copy;
+  }
+
   // `input` is the tensor's first element. Writes up to a vector past the last row.
   void gather(const void* input, size_t first_channel, const PixelWalk& walk, Pixel first,
               size_t pixels, std::byte* rows) const;

@@ -54,6 +54,11 @@ class MatMul final : public Operator {
   bool takes_residual() const override { return true; }
   Fusion fusion() const override { return clamps(epilogue_.clamp) ? Fusion::clamp : Fusion::all; }
 
+  std::optional<std::array<bool, 2>> plain_product() const override {
+    if (constant_ || !epilogue_.bias.empty() || clamps(epilogue_.clamp)) return std::nullopt;
+    return std::array{transpose_input_, transpose_right_};
+  }
+
   // Only one of a matrix's two dimensions has to be dense.
   bool reads(const tw_layout& input) const override {
     return std::ranges::any_of(std::array{input.rank - 1, input.rank - 2},

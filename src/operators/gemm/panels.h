@@ -17,6 +17,9 @@ namespace tw {
 // Products are summed in blocks of at most this many, which leaves room for adding up the blocks.
 inline constexpr size_t kLongestSum = 1280;
 
+// How many bytes ahead a kernel prefetches weights that it reads just once.
+inline constexpr size_t kStreamingDistance = 4096;
+
 // The floats of weights that should be in use at a time, to stay in L2.
 size_t block_floats();
 

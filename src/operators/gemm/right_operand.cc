@@ -5,9 +5,7 @@
 #include "src/dispatch/machine.h"
 
 namespace tw {
-namespace {
 
-// A kernel that reads the matrix where it is, if that saves more than it costs.
 const IgemmKernel* in_place_kernel(const RightOperand& right, const IgemmKernel& packed, size_t m,
                                    size_t n, size_t k) {
   const double vectors = 1.0 * k * divide_up(n, packed.lanes);
@@ -24,8 +22,6 @@ const IgemmKernel* in_place_kernel(const RightOperand& right, const IgemmKernel&
   return m * (1.6 * vectors + 4.0 * k) <= packing + 20.0 * k / m ? axpy : nullptr;
 }
 
-}  // namespace
-
 RightBlocks::RightBlocks(const RightOperand& right, size_t m, size_t n, size_t k,
                          size_t& scratch_bytes)
     : right_(right), kernel_(right.kernel), columns_(n) {
@@ -37,8 +33,8 @@ RightBlocks::RightBlocks(const RightOperand& right, size_t m, size_t n, size_t k
   }
   const IgemmKernel& source = *kernel_;
   const size_t panel = source.panel_columns;
-  // Each tile of rows would convert f16 again.
-  if (source.weights == Type::f16 && m > 2 * source.max_rows &&
+  // Each tile of rows would convert f16 again. A few tiles gain more by prefetching as they go.
+  if (source.weights == Type::f16 && m > 8 * source.max_rows &&
       (packs || right.panels != nullptr)) {
     widener_.emplace(Type::f16, Type::f32);
     kernel_ = find_kernel<IgemmKernel>([&](const IgemmKernel& kernel) {

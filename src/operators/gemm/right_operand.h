@@ -19,6 +19,11 @@ struct RightOperand {
   size_t depth_stride = 0, column_stride = 0;  // in bytes
 };
 
+// A kernel that reads the matrix where it is, if that saves more than it costs, for m rows by k by
+// n.
+const IgemmKernel* in_place_kernel(const RightOperand& right, const IgemmKernel& packed, size_t m,
+                                   size_t n, size_t k);
+
 // A few rows use a matrix as it is. For more, each block is first packed if it has not been, and
 // widened if it holds f16.
 class RightBlocks {

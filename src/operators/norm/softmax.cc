@@ -74,6 +74,10 @@ class Softmax final : public Normalization {
     return std::make_shared<Softmax>(static_cast<int32_t>(place - order.begin()), log_);
   }
 
+  bool is_softmax_of_rows(const tw_layout& input) const override {
+    return !log_ && checked_axis(axis_, input.rank) + 1 == input.rank;
+  }
+
   std::unique_ptr<Plan> plan(const Tensors& tensors, const PlanOptions& options) const override {
     require_direct(options);
     const SoftmaxKernel* kernel = find_kernel<SoftmaxKernel>([&](const SoftmaxKernel& each) {

@@ -43,8 +43,8 @@ void transform(const int16_t* src, size_t src_stride, int16_t* dst, size_t dst_s
 CentredWeights::CentredWeights(const tw_conv2d_desc& desc, const Filter& filter)
     : values(desc.output_channels * filter.depth()),
       bias(desc.output_channels),
-      sums(desc.output_channels) {
-  if (desc.bias != nullptr)
+      sums(desc.output_channels + kMaxLanes) {
+  if (desc.bias != nullptr && !filter.is_dynamic())
     std::copy_n(static_cast<const int32_t*>(desc.bias), bias.size(), bias.data());
   const int flip = -lowest_value(filter.weight_type),
             zero = desc.arithmetic.weight_zero_point + flip;
@@ -78,7 +78,9 @@ CentredWeights::CentredWeights(const tw_conv2d_desc& desc, const Filter& filter)
 }
 
 void CentredWeights::check_overflow(Type tensors) const {
-  const long long worst = worst_sums[tensors == Type::u8 ? 1 : 0];
+  // Floats may get any zero point.
+  const long long worst =
+      is_quantized(tensors) ? worst_sums[tensors == Type::u8 ? 1 : 0] : loosest_bound;
   if (worst > INT32_MAX)
     invalid(
         "with this depth, these weights and this bias, a sum could reach %lld and overflow int32",
@@ -86,12 +88,18 @@ void CentredWeights::check_overflow(Type tensors) const {
 }
 
 IntegerWeights::IntegerWeights(const Filter& filter, CentredWeights centred)
-    : kernel(kernel_for(fit_in_bytes(centred) ? Type::s8 : Type::s16)),
+    : offset(filter.is_dynamic() && !fit_in_bytes(centred) ? centred.lowest + 128 : 0),
+      kernel(kernel_for(filter.is_dynamic() || fit_in_bytes(centred) ? Type::s8 : Type::s16)),
       winograd_kernel(kernel_for(Type::s16)),
       filter_(filter),
       centred_(std::move(centred)) {
   const PanelLayout layout(kernel, filter.depth(), filter.outputs);
-  const std::vector<int16_t>& values = centred_.values;
+  std::vector<int16_t>& values = centred_.values;
+  if (offset != 0) {
+    for (int16_t& value : values) value = static_cast<int16_t>(value - offset);
+    ones = PanelLayout(kernel, filter.depth(), 1)
+               .pack(std::vector<int8_t>(filter.depth(), 1).data(), 1, filter.depth());
+  }
   panels = kernel.b == Type::s8 ? pack(std::vector<int8_t>(values.begin(), values.end()), filter,
                                        filter.depth(), layout)
                                 : pack(values, filter, filter.depth(), layout);
@@ -107,6 +115,7 @@ std::vector<int32_t> IntegerWeights::bias(int shift) const {
 }
 
 const char* IntegerWeights::winograd_obstacle() const {
+  if (filter_.is_dynamic()) return "its input is quantized at run time";
   if (filter_.window.axes == 3) return "on int8 it takes only images";
   for (size_t axis = 0; axis < 2; ++axis) {
     const tw_window& window = filter_.window;

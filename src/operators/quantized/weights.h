@@ -17,7 +17,7 @@ struct CentredWeights {
   void check_overflow(Type tensors) const;
 
   std::vector<int16_t> values;      // OHWI, less their zero point
-  std::vector<int32_t> bias, sums;  // for each output channel
+  std::vector<int32_t> bias, sums;  // for each output channel; the sums are padded
   int lowest = 0, highest = 0;      // of the values
   int64_t worst_sums[2] = {};       // in magnitude, with the bias, on s8 and on u8
   int64_t loosest_bound = 0;        // on any partial sum of either
@@ -43,6 +43,11 @@ class IntegerWeights {
   PanelLayout winograd_layout() const;
   std::shared_ptr<const Panels> transformed() const;
 
+  // A dynamic filter keeps its weights less this, so that they always fit in bytes. Its sums then
+  // lack
+  // that many times the sum of their row, which is its product with `ones`.
+  const int offset;
+  std::shared_ptr<const Panels> ones;
   const IntegerGemmKernel &kernel, &winograd_kernel;
   // Rows run over taps, and within a tap over input channels.
   std::shared_ptr<const Panels> panels;

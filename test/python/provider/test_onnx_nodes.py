@@ -20,7 +20,7 @@ OPERATORS = {
     *("Sqrt", "Squeeze", "Sub", "Sum", "Swish", "Tanh", "Transpose", "Unsqueeze"),
     *("Dropout", "Expand", "Gather", "Mean", "Pad", "ReduceL2", "ReduceSumSquare", "Tile"),
     *("GroupNormalization", "InstanceNormalization", "LayerNormalization", "RMSNormalization"),
-    *("LogSoftmax", "Softmax", "Upsample"),
+    *("Attention", "IsNaN", "LogSoftmax", "Softmax", "Upsample", "Where"),
 }
 RUNTIME_OPSET, QUANTIZATION_OPSET = 28, 25  # The onnx package is ahead of the host's kernels.
 # For each reason, the tests that are left to the host.
