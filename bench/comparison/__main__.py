@@ -189,7 +189,7 @@ def measure(arguments: Namespace, settings: list[Setting], report: Report) -> bo
                 },
                 missing=missing,
                 baseline_seconds=baseline_seconds,
-                reduced={name: outcome.seconds[name] for name in outcome.errors},
+                reduced={name: outcome.seconds[name] for name in REDUCED if name in outcome.errors},
                 errors=outcome.errors,
                 partitions=plan.partitions,
                 host_difference=outcome.host_difference,

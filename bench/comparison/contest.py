@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from . import ROOT
+from .models import BY_NAME
 from .operators import Array, Elementwise, Exported, Problem
 from .peers import HOST, MEMCPY, OURS, PEERS, REDUCED, Plan
 
@@ -85,7 +86,7 @@ class Outcome:
     plan: Plan | None
     seconds: dict[str, float]
     missing: dict[str, str]
-    errors: dict[str, float] = field(default_factory=dict)  # Of reduced precisions, against ours.
+    errors: dict[str, float] = field(default_factory=dict)  # RMS, of results in less than f32.
     host_difference: float | None = None
 
 
@@ -131,8 +132,15 @@ def compete(workers: Iterable[Worker], problem: Problem, rounds: int) -> Outcome
     ours, plan = results.pop(OURS)
     results.pop(MEMCPY, None)
     errors = {name: difference(results.pop(name)[0], ours) for name in REDUCED if name in results}
+    tolerance = TOLERANCE
+    if exported and (path := BY_NAME[str(problem.op)].unquantized_output_path).exists():
+        # One step's difference changes later roundings, so two right results are as far apart as
+        # each is from the model in f32.
+        outputs = {OURS: ours} | {name: output for name, (output, _) in results.items()}
+        errors |= {name: difference(output, np.load(path)) for name, output in outputs.items()}
+        tolerance = 2 * errors.get(HOST, errors[OURS])
     for name, (output, _) in results.items():
-        if not (error := difference(output, ours)) <= TOLERANCE:
+        if not (error := difference(output, ours)) <= tolerance:
             missing[name] = f"its output differs from ours by {error:.1e}"
     seconds = {name: s for name, s in seconds.items() if name not in missing}
     if exported and HOST in results:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from random import Random
 
-from .models import DYNAMIC, HELD_OUT, MODELS, STREAMS, TRANSFORMERS, VOLUMES
+from .models import DYNAMIC, HELD_OUT, MODELS, STATIC, STREAMS, TRANSFORMERS, VOLUMES
 from .networks import NETWORKS
 from .operators import (
     Conv,
@@ -420,6 +420,7 @@ FAMILIES = {
         [Exported((), model.name) for model in TRANSFORMERS], times_reduced=True
     ),
     "dynamic": Family([Exported((), model.name) for model in DYNAMIC]),
+    "quantized": Family([Exported((), model.name) for model in STATIC]),
     "volumes": Family([Exported((), model.name) for model in VOLUMES]),
     "streams": Family([Exported((), model.name) for model in STREAMS]),
     "held-out": Family([Exported((), model.name) for model in HELD_OUT], by_default=False),

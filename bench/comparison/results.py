@@ -34,7 +34,7 @@ class Result:
     forced: dict[str, float]
     missing: dict[str, str]
     baseline_seconds: float | None = None
-    # The times of precisions below f32, and their RMS errors.
+    # The times of precisions below f32. Their RMS errors, and a quantized model's, are against f32.
     reduced: dict[str, float] = field(default_factory=dict)
     errors: dict[str, float] = field(default_factory=dict)
     # Only exported models have these.

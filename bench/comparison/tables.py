@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from .peers import FAST, OPENVINO_DEFAULT, PEERS, REDUCED
+from .peers import FAST, HOST, OPENVINO_DEFAULT, OURS, PEERS, REDUCED
 from .results import Group, Report, Result, mean, worst
 
 FIGURES = ["vs fastest", "vs baseline", "vs direct", "of limit", "vs 1 thread", "vs best forced"]
@@ -56,7 +56,7 @@ def model_ratios(result: Result) -> dict[str, float | None]:
     others = {
         "baseline": result.baseline_seconds,
         **{peer: result.peers.get(peer) for peer in PEERS},
-        "fastest f32": min(result.peers.values(), default=None),
+        "fastest peer": min(result.peers.values(), default=None),
         "openvino default": result.reduced.get(OPENVINO_DEFAULT),
     }
     return {f"vs {name}": seconds and seconds / result.seconds for name, seconds in others.items()}
@@ -83,12 +83,15 @@ def model_table(results: list[Result]) -> str:
             *map(times, row.values()),
             "" if r.partitions is None else str(r.partitions),
             "" if r.host_difference is None else f"{r.host_difference:.1e}",
+            *(f"{r.errors[name]:.1e}" if name in r.errors else "" for name in (OURS, HOST)),
         ]
         for r, row in zip(results, ratios, strict=True)
     ]
     means = [times(mean(row[name] for row in ratios)) for name in ratios[0]]
-    rows.append(["geometric mean", "", *means, "", ""])
-    return table(["model", "ms", *ratios[0], "partitions", "difference"], rows)
+    rows.append(["geometric mean", "", *means, "", "", "", ""])
+    return table(
+        ["model", "ms", *ratios[0], "partitions", "difference", "error", "host's error"], rows
+    )
 
 
 def fast_table(results: list[Result]) -> str:

@@ -114,3 +114,13 @@ def test_minilm():
     fast = run_fast(model, feeds, expected, 3e-3)
     assert nearest_neighbours(y) == nearest_neighbours(fast) == nearest_neighbours(expected)
     assert nearest_neighbours(fast)[0][0] == 1
+
+    quantized = hf_hub_download(repository, "onnx/model_quantized.onnx")
+    session, placements = explain(quantized)
+    assert not any(p.reason for p in placements if p.operator == "MatMulInteger")
+    ours, hosts = (
+        np.linalg.norm(s.run(None, feeds)[0] - expected)
+        for s in (session, onnxruntime.InferenceSession(quantized))
+    )
+    print(f"quantized: {ours / hosts:.2f} times the host's error")
+    assert ours <= 1.1 * hosts

@@ -19,7 +19,8 @@ PIPER = "piper:en/en_US/ljspeech/medium/en_US-ljspeech-medium"
 class Model:
     name: str
     # "torchvision:NAME", "timm:NAME", "own:NAME", "piper:VOICE" or "transformers:REPOSITORY". Or
-    # another of these models: "text:NAME" has another length, and "dynamic:NAME" is quantized.
+    # another of these models: "text:NAME" has another length, and "dynamic:NAME" and
+    # "static:NAME" are quantized.
     source: str
     size: int = 224
     batch: int = 1
@@ -38,6 +39,11 @@ class Model:
 
     def inputs(self) -> dict[str, Array]:
         return dict(np.load(self.inputs_path))
+
+    @property
+    def unquantized_output_path(self) -> Path:
+        """It exists for a quantized model, and holds what the original gives."""
+        return self.path.with_suffix(".npy")
 
     def stream(self, count: int) -> Iterator[dict[str, Array]]:
         """Parts of the inputs, no two of which have the same size."""
@@ -127,4 +133,12 @@ DYNAMIC = [
     for name in ("minilm-16", "minilm-128", "minilm-512", "resnet50", "mobilenetv2")
 ]
 
-BY_NAME = {m.name: m for m in (*MODELS, *HELD_OUT, *VOLUMES, *STREAMS, *TRANSFORMERS, *DYNAMIC)}
+STATIC = [
+    Model(f"{name}-u8", f"static:{name}")
+    for name in ("resnet50", "mobilenetv2", "efficientnet-b0", "yolov8n")
+]
+
+BY_NAME = {
+    model.name: model
+    for model in (*MODELS, *HELD_OUT, *VOLUMES, *STREAMS, *TRANSFORMERS, *DYNAMIC, *STATIC)
+}

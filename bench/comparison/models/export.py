@@ -7,7 +7,13 @@ import numpy as np
 import timm
 import torch
 import torchvision
-from onnxruntime.quantization import QuantType, quantize_dynamic
+from onnxruntime import InferenceSession
+from onnxruntime.quantization import (
+    CalibrationDataReader,
+    QuantType,
+    quantize_dynamic,
+    quantize_static,
+)
 from torch import nn
 
 from ..operators import Array
@@ -53,6 +59,14 @@ def export(model: Model, path: Path) -> dict[str, Array]:
     return {"input": x.numpy()}
 
 
+class OneBatch(CalibrationDataReader):
+    def __init__(self, model: Model) -> None:
+        self.batches = [model.inputs()]
+
+    def get_next(self) -> dict[str, Array] | None:
+        return self.batches.pop() if self.batches else None
+
+
 def derive(model: Model, path: Path) -> dict[str, Array]:
     kind, name = model.source.split(":")
     if not cache.is_current(original := BY_NAME[name]):
@@ -60,7 +74,20 @@ def derive(model: Model, path: Path) -> dict[str, Array]:
     if kind == "text":
         path.symlink_to(original.path.name)
         return encoders.text_inputs(model.batch, model.size)
-    # The tool's default is s8, for which ONNX Runtime's ConvInteger is the slower.
+    np.save(
+        model.unquantized_output_path,
+        InferenceSession(original.path).run(None, original.inputs())[0],
+    )
+    if kind == "static":
+        quantize_static(
+            original.path,
+            path,
+            OneBatch(original),
+            per_channel=True,
+            activation_type=QuantType.QUInt8,
+        )
+        return original.inputs()
+    # s8 is the tool's default, but ConvInteger long took only u8.
     is_text = "attention_mask" in original.inputs()
     quantize_dynamic(
         original.path, path, weight_type=QuantType.QInt8 if is_text else QuantType.QUInt8
@@ -73,6 +100,7 @@ EXPORTERS = {
     "transformers": encoders.export,
     "text": derive,
     "dynamic": derive,
+    "static": derive,
 }
 
 

@@ -12,7 +12,7 @@ constexpr size_t kMaxPadding = 8192, kMaxSide = 16384, kMaxQuantizedArea = 65536
 
 // An extreme of integers needs no scale.
 Tensor input_for(Builder& builder, const Node& node, bool sums) {
-  return !sums && is_8_bit(node.input(0)->type) ? builder.stored(node.input(0))
+  return !sums && is_8_bit(node.input(0)->type) && !node.input(0)->is_bool ? builder.stored(node.input(0))
                                                 : builder.floating(node.input(0));
 }
 

@@ -74,11 +74,12 @@ def test_node_tests_pass_or_are_listed_as_left():
     taken, left = set(), {}
     for case in node_tests():
         model, (inputs, outputs) = with_initializers(case), case.data_sets[0]
-        session, (placement,) = explain(model.SerializeToString(), as_written(), force=True)
-        if placement.reason:
+        session, (placement, *others) = explain(model.SerializeToString(), as_written(), force=True)
+        # The host spells out a node that it has no kernel for, and only the result is then checked.
+        if placement.reason and not others:
             left.setdefault(placement.reason, []).append(case.name.removeprefix("test_"))
             continue
-        taken.add(placement.operator)
+        taken |= set() if others else {placement.operator}
         feeds = {model.graph.input[0].name: array(inputs[0])}
         results = session.run(None, feeds)
         if case.name == COUNTS_OVERHANG:
