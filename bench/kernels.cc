@@ -129,6 +129,14 @@ void measure(benchmark::State& state, const IntegerGemmKernel& kernel) {
        [&] { kernel.run(args); });
 }
 
+void measure(benchmark::State& state, const ByteKernel& kernel) {
+  const size_t count = 4096;
+  const auto bytes = [](size_t index) { return reinterpret_cast<uint8_t*>(array(index)); };
+  const ByteLines args = {1, count, bytes(0), bytes(1), 0, 0, bytes(2), 0};
+  const ByteFunction sum = {false, {0, 3, 0.5F}, {0, 100, 0.25F}, {-128, 127}, 128};
+  time(state, 0, 5 * count, [&, table = bytes(3)] { kernel.look_up(args, table), kernel.combine(args, sum); });
+}
+
 void measure(benchmark::State& state, const IntegerInputKernel& kernel) {
   const size_t channels = 96;
   time(state, 0, channels * 36 * 3,

@@ -41,7 +41,8 @@ class Graph {
   }
   tw_value function(const std::string& name, tw_function which, const Values& inputs,
                     float alpha = 0, float beta = 0, tw_type output_type = TW_TYPE_NONE) {
-    const tw_elementwise_desc desc = {sizeof desc, which, alpha, beta, output_type};
+    tw_elementwise_desc desc = TW_ELEMENTWISE_DESC_INIT;
+ desc.function = which, desc.alpha = alpha, desc.beta = beta, desc.output_type = output_type;
     return apply(name, create(tw_elementwise_create, &desc), inputs);
   }
   tw_value transpose(const std::string& name, tw_value x, const std::vector<int32_t>& permutation) {

@@ -127,7 +127,8 @@ enum {
  * Quantized: tensors and weights are each TW_S8 or TW_U8. The bias is int32, in units of the
  * input's scale times the weights'. There is no residual. A result is the exact one rounded to the
  * nearest integer and saturated; within 2^-10 of a tie it may be either neighbour, but the same one
- * on every CPU and by every algorithm. Weights and bias whose sum could overflow int32 are refused.
+ * on every CPU and by every algorithm. Any bias works, but weights whose own sum of
+ * products could overflow int32 are refused.
  *
  * Dynamically quantized: `type` is TW_F32, and the weights are TW_S8 or TW_U8. Each run quantizes
  * its whole input to u8, as ONNX's DynamicQuantizeLinear does: by the scale and zero point that
@@ -430,16 +431,24 @@ TW_API const char* tw_function_name(tw_function function);
  * TW_SELECT also take TW_S8, TW_U8 and TW_S32. TW_CAST and TW_QUANTIZE also give the first two,
  * saturated; a cast truncates, and takes NaN to 0. Functions other than the arithmetic ones are
  * within 4 ulp or 2e-7, whichever is larger. A NaN input gives NaN, except in the last two
- * functions, and that 1^NaN and NaN^0 are 1, as in C. */
+ * functions, and that 1^NaN and NaN^0 are 1, as in C.
+ *
+ * Any other function of one or two values is quantized if `output_type` is TW_S8 or TW_U8. Its
+ * inputs then have either of those types, and it dequantizes them and quantizes its result. One
+ * input takes a table, and a sum, difference or product one kernel; these are the same on every
+ * CPU. Within 2^-10 of a tie, the result may be either neighbour. */
 typedef struct tw_elementwise_desc {
   size_t size;
   tw_function function;
   float alpha, beta;
   tw_type output_type; /* TW_TYPE_NONE is the type of x, or TW_F32 if that is quantized */
+  tw_quantization input_quantization, right_quantization, output_quantization;
 } tw_elementwise_desc;
 
 /* clang-format off */
-#define TW_ELEMENTWISE_DESC_INIT {sizeof(tw_elementwise_desc), TW_CAST, 0, 0, TW_TYPE_NONE}
+#define TW_ELEMENTWISE_DESC_INIT \
+  {sizeof(tw_elementwise_desc), TW_CAST, 0, 0, TW_TYPE_NONE, TW_QUANTIZATION_INIT, \
+   TW_QUANTIZATION_INIT, TW_QUANTIZATION_INIT}
 /* clang-format on */
 
 TW_API tw_status tw_elementwise_create(const tw_elementwise_desc* desc, tw_operator** op);

@@ -135,7 +135,8 @@ TEST(Allocation, Graph) {
   conv.window.kernel[0] = conv.window.kernel[1] = 3;
   conv.input_channels = conv.output_channels = 8;
   conv.weights = ones.data();
-  const tw_elementwise_desc silu = {sizeof silu, TW_SILU, 0, 0, TW_TYPE_NONE};
+  tw_elementwise_desc silu = TW_ELEMENTWISE_DESC_INIT;
+ silu.function = TW_SILU;
   const tw_batch_norm_desc norm = {sizeof norm, 8,       ones.data(), ones.data(),
                                    nullptr,     nullptr, 1,           -1};
   const Tensor input(TW_F32, {1, 9, 9, 8}, {}, gaussian(size_t{9} * 9 * 8));

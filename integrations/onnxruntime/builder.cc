@@ -52,7 +52,8 @@ Tensor Builder::f32(const Value* value) {
   // The graph can fold a constant into an operator only if no cast stands between them.
   Tensor x =
       is_constant(value) && purpose_ != Purpose::trial ? f32_constant(*value) : stored(value);
-  if (x.quantization) x = convert(TW_DEQUANTIZE, x, TW_F32, *x.quantization);
+  // Each reader dequantizes for itself, so that it can stay in 8 bits.
+  if (x.quantization) return convert(TW_DEQUANTIZE, x, TW_F32, *x.quantization);
   if (x.type != TW_F32) x = convert(TW_CAST, x, TW_F32);
   return f32_tensors_[value] = x;
 }

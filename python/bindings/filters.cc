@@ -60,16 +60,14 @@ void construct(Class* self, Desc desc, const Array& weights, nb::handle bias_obj
   desc.output_channels = weights.layout.dims[0];
   const Array bias = read_bias(bias_object, desc.output_channels, quantized && !dynamic);
   const Array scales = scaled ? read_scales(scaling.weight_scales) : Array{};
-  const auto read = [](const Quantization& given) {
-    return given ? tw_quantization{given->first, given->second} : tw_quantization{1, 0};
-  };
+  
   desc.weights = weights.array.data();
   desc.bias = data_of(bias);
   desc.clamp = to_clamp(clamp);
   desc.arithmetic = {dynamic ? TW_F32 : TW_TYPE_NONE,
                      weights.layout.type,
-                     read(scaling.input),
-                     read(scaling.output),
+                     to_quantization(scaling.input),
+                     to_quantization(scaling.output),
                      static_cast<const float*>(data_of(scales)),
                      scaled ? scales.array.size() : 0,
                      scaling.weight_zero_point};

@@ -9,9 +9,8 @@ using namespace nb::literals;
 
 // The output is quantized as the input is, unless told otherwise.
 void read_quantization(const Quantization& input, const Quantization& output, auto& desc) {
-  if (input) desc.input_quantization = {input->first, input->second};
-  desc.output_quantization =
-      output ? tw_quantization{output->first, output->second} : desc.input_quantization;
+  desc.input_quantization = to_quantization(input);
+ desc.output_quantization = to_quantization(output ? output : input);
 }
 
 // Fills in a tw_pooling or a tw_pool3d_desc.

@@ -11,6 +11,7 @@
 #include <cmath>
 
 #include "src/graph/dataflow.h"
+#include "src/operators/conversion.h"
 #include "src/operators/tensor.h"
 
 namespace tw {
@@ -36,6 +37,12 @@ std::optional<Part> conformed(Part part, size_t input, const View& result) {
     }
   }
   return part.inputs[input] == result ? std::optional(std::move(part)) : std::nullopt;
+}
+
+bool holds_bytes(const View& view) { return is_quantized(type_of(view.layout.type)); }
+
+bool maps_bytes(const Part& part) {
+  return part.expression.back().function == TW_QUANTIZE && std::ranges::all_of(part.inputs, holds_bytes);
 }
 
 // Whether an operator can take this view as its output or its residual.
@@ -133,7 +140,12 @@ class Fuser {
   void join_expressions() {
     for (size_t i = 0; i < operations_.size(); ++i) fold_upsampling(i);
     for (size_t i = 0; i < operations_.size(); ++i) {
-      while (operations_[i].is_expression() && inline_an_input(i)) {
+      while (operations_[i].is_expression() && inline_an_input(i, false)) {
+      }
+    }
+    // Those between 8-bit values are joined only now, so that none takes floats into a ByteFormula.
+    for (size_t i = 0; i < operations_.size(); ++i) {
+      while (operations_[i].is_expression() && inline_an_input(i, true)) {
       }
     }
     drop_empty_operations(program_);
@@ -170,7 +182,7 @@ class Fuser {
     flow_.merge(*source, index, list_of(std::move(both)));
   }
 
-  bool inline_an_input(size_t index) {
+  bool inline_an_input(size_t index, bool on_bytes) {
     const Part& reader = operations_[index].parts[0];
     for (size_t input = 0; input < reader.inputs.size(); ++input) {
       const std::optional<size_t> source = flow_.private_source(reader.inputs[input]);
@@ -180,11 +192,12 @@ class Fuser {
       const bool fits = writer.expression.size() + reader.expression.size() <= kMaxInstructions &&
                         writer.inputs.size() + reader.inputs.size() + kResidual <= kMaxInputs;
       const bool keeps_f32 = writer.outputs[kOutput].layout.type == TW_F32 || !writer.rounds;
-      std::optional<Part> both =
-          fits && keeps_f32 ? conformed(reader, input, writer.outputs[kOutput]) : std::nullopt;
+      const bool may_join = on_bytes ? maps_bytes(writer) && maps_bytes(reader) : keeps_f32;
+      std::optional<Part> both = fits && may_join ? conformed(reader, input, writer.outputs[kOutput]) : std::nullopt;
       if (!both) continue;
 
       Expression first = writer.expression;
+      if (on_bytes) first.back().clamp = compose(first.back().clamp, value_range(type_of(writer.outputs[kOutput].layout.type)));
       for_each_term(both->expression, [&](Term& term) {
         if (term.kind == Term::Kind::result) term.index += first.size();
         if (term == Term::input(input)) term = Term::result(first.size() - 1);
@@ -212,18 +225,19 @@ class Fuser {
           operations_[*candidate].parts.size() != 1)
         continue;
       const Part& head = operations_[*candidate].parts[0];
+      const View& result = head.outputs[kOutput];
       if (!head.op || head.op->fusion() == Fusion::none ||
-          !is_float(type_of(head.outputs[kOutput].layout.type)) || head.inputs.size() > kResidual ||
+          !(is_float(type_of(result.layout.type)) || (holds_bytes(result) && maps_bytes(reader))) || head.inputs.size() > kResidual ||
           clamps(head.options.fused.clamp))
         continue;
-      std::optional<Part> part = conformed(reader, i, head.outputs[kOutput]);
-      if (part && suits(*head.op, part->outputs[kOutput], head.outputs[kOutput].layout.type))
+      std::optional<Part> part = conformed(reader, i, result);
+      if (part && suits(*head.op, part->outputs[kOutput], result.layout.type))
         follower = std::move(part), source = *candidate, input = i;
     }
     if (!follower) return;
 
     Part head = operations_[source].parts[0];
-    EpilogueFolder(program_, head, *follower, input).run();
+    if (!holds_bytes(head.outputs[kOutput])) EpilogueFolder(program_, head, *follower, input).run();
     follower->inputs[input] = head.outputs[kOutput] = follower->outputs[kOutput];
     drop_unused_inputs(*follower);
     std::vector<Part> parts = list_of(std::move(head));

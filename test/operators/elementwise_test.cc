@@ -11,7 +11,7 @@ namespace {
 
 client::Operator create(tw_function function, float alpha = 0, float beta = 0,
                         tw_type output_type = TW_TYPE_NONE) {
-  const tw_elementwise_desc desc = {sizeof desc, function, alpha, beta, output_type};
+  const tw_elementwise_desc desc = {sizeof desc, function, alpha, beta, output_type, {}, {}, {}};
   return client::create(tw_elementwise_create, &desc);
 }
 

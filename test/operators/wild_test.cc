@@ -384,7 +384,7 @@ TEST_F(Wild, Elementwise) {
     const tw_type type = wild_int(TW_F32, TW_F16);
     const Shape shape = any_shape(pick(0, TW_MAX_RANK));
     drive(tw_elementwise_create,
-          {sizeof(tw_elementwise_desc), function, wild_float(1), wild_float(2), wild_int(0, 0)},
+          {sizeof(tw_elementwise_desc), function, wild_float(1), wild_float(2), wild_int(0, 0), {}, {}, {}},
           wild_layout(type, shape),
           function <= TW_PRELU ? wild_layout(type, shape) : tw_layout TW_LAYOUT_INIT);
   }

@@ -31,6 +31,7 @@ struct NarrowArgs {
   const void* residual = nullptr;  // only for f16
   size_t residual_inner = 0, residual_outer = 0;
   const int32_t* integer_bias = nullptr;  // only for int32 sums
+  const int32_t* wide_bias = nullptr;     // optional; added after that, without wrapping
 };
 
 struct NarrowKernel : KernelInfo {

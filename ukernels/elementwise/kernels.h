@@ -35,4 +35,32 @@ struct ElementwiseKernel : KernelInfo {
   void (*run)(const ElementwiseArgs&);
 };
 
+// Lines of 8-bit values, under the same rules. A table reads only x.
+struct ByteLines {
+  size_t lines, count;
+  const uint8_t *x, *y;
+  size_t x_stride, y_stride;
+  uint8_t* out;
+  size_t out_stride;
+};
+
+// A sum or a product of two quantized values, in the steps of its result.
+struct ByteFunction {
+  // It stands for ((byte ^ flip) - zero_point) * scale, so a flip of 128 reads signed bytes.
+  struct Operand {
+    int flip, zero_point;
+    float scale;
+  };
+
+  bool multiplies;
+  Operand x, y;
+  Clamp clamp;  // less the zero point
+  float zero_point;
+};
+
+struct ByteKernel : KernelInfo {
+  void (*look_up)(const ByteLines&, const uint8_t* table);
+  void (*combine)(const ByteLines&, const ByteFunction&);
+};
+
 }  // namespace tw

@@ -9,14 +9,20 @@ namespace tw {
 // C = A * B. A step along the depth takes four bytes of each row of A: two or four values. B is
 // panels as in ukernels/gemm/kernels.h, with the values of one step together in each column.
 struct IntegerGemmArgs {
-  size_t rows, columns, steps;  // columns are whole vectors
+  size_t rows, columns, steps;  // columns are whole vectors, unless there is a bias
   const void* a;
   size_t a_stride;
   const void* b;                 // the first row to use, of each of the panels,
   size_t b_first_step, b_steps;  // which are `b_steps` tall
-  int32_t* c;
+  void* c;
   size_t c_stride;
   size_t b_ahead = 0;  // how far past each panel to prefetch as much again
+  // A row of A is this many runs of `steps` each, as the rows of a window are.
+  size_t runs = 1, run_stride = 0;
+  // Only for weights of s8. With a bias, C is not sums but the bytes that the epilogue makes of them.
+  // The bias and the scales are read in whole vectors.
+  const int32_t* bias = nullptr;
+  Epilogue epilogue = {};
 };
 
 struct IntegerGemmKernel : KernelInfo {

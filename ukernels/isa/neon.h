@@ -31,6 +31,14 @@ TW_INLINE void store(Int8 auto* p, F32 v, Whole = {}) {
   store_as(p, uint32x2_t(low_bytes(rounded, rounded))[0]);
 }
 
+TW_INLINE U8 look_up_bytes(const uint8_t* table, U8 indices) {
+  U8 entries = {};
+#pragma GCC unroll 4
+  for (size_t first = 0; first < 256; first += 64, indices -= 64)
+    entries = vqtbx4q_u8(entries, vld1q_u8_x4(table + first), indices);
+  return entries;
+}
+
 TW_INLINE I32 sum_bytes(U8 v) { return I32(vpaddlq_u16(vpaddlq_u8(v))); }
 
 TW_INLINE U8 shuffle_piece(U8 v, U8 picks) { return vqtbl1q_u8(v, picks); }

@@ -86,6 +86,21 @@ TW_INLINE auto low_bytes(I32 a, I32 b) {
                                  Vector<uint8_t, 8>);
 }
 
+// The same of up to four vectors, as one vector.
+TW_INLINE U8 join_low_bytes(I32 a, I32 b = I32{}, I32 c = I32{}, I32 d = I32{}) {
+  const auto low_words = [](I32 x, I32 y) {
+    return U8(__builtin_shufflevector(I16(x), I16(y), 0, 2, 4, 6, 8, 10, 12, 14));
+  };
+  return __builtin_shufflevector(low_words(a, b), low_words(c, d), 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+}
+
+// Byte i is table[indices[i]].
+TW_INLINE U8 look_up_bytes(const uint8_t* table, U8 indices) {
+  uint8_t entries[sizeof(U8)];
+  for (size_t i = 0; i < sizeof(U8); ++i) entries[i] = table[indices[i]];
+  return load_as<U8>(entries);
+}
+
 // Four bytes, in every lane.
 TW_INLINE I32 splat_word(const void* p) { return I32{} + load_as<int32_t>(p); }
 

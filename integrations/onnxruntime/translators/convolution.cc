@@ -1,5 +1,5 @@
 // Conv, QLinearConv, FusedConv, ConvInteger and ConvTranspose.
-#include <cmath>
+
 #include <variant>
 
 #include "integrations/onnxruntime/translator.h"
@@ -7,25 +7,18 @@
 #include "integrations/onnxruntime/translators/dynamic.h"
 #include "integrations/onnxruntime/translators/images.h"
 #include "integrations/onnxruntime/translators/quantization.h"
+#include "integrations/onnxruntime/translators/weights.h"
 
 namespace tw::ort {
 namespace {
 
-constexpr const char* kVariableWeights = "its weights or bias are not constant";
+
 
 client::Operator create_operator(const tw_conv2d_desc& desc) {
   return client::create(tw_conv2d_create, &desc);
 }
 client::Operator create_operator(const tw_conv3d_desc& desc) {
   return client::create(tw_conv3d_create, &desc);
-}
-
-// Zeros if the node has none.
-Floats bias_of(const Value* bias, size_t channels) {
-  if (bias == nullptr) return Floats(channels);
-  require(element_count(constant(bias, kVariableWeights)) == channels,
-          "its bias does not have a value for each channel");
-  return floats(*bias);
 }
 
 // Fills in what both kinds of convolution have. The groups divide the weights' first axis.
@@ -73,66 +66,14 @@ class Convolution {
   std::variant<tw_conv2d_desc, tw_conv3d_desc> desc_ = tw_conv2d_desc TW_CONV2D_DESC_INIT;
 };
 
-// Weights that are dequantized have no floats of their own.
-struct FloatWeights {
-  explicit FloatWeights(const Value& value)
-      : dequantized(value.data ? Floats() : floats(value)),
-        data(value.data ? value.data() : dequantized.data()),
-        type(value.data ? value.type : TW_F32) {}
-
-  Floats dequantized;
-  const void* data;
-  tw_type type;
-};
-
-struct QuantizedWeights {
-  // The node has the values, their scales and their zero points as inputs from `first` on.
-  QuantizedWeights(const Node& node, size_t first)
-      : values(constant(node.input(first), kVariableWeights)),
-        scales(floats(constant(node.input(first + 1), kVariableWeights))),
-        zero_point(weights_zero_point(node.input(first + 2))) {}
-
-  const Value& values;
-  Floats scales;
-  int32_t zero_point;
-};
-
-// Even a trial creates this operator, since only that tells whether its sums could overflow.
 Tensor convolve_8_bits(Builder& builder, const Node& node, const Tensor& x,
-                       const QuantizedWeights& weights, const std::vector<int32_t>& bias,
-                       const Requantization& ends) {
+                       const QuantizedWeights& weights, const Requantization& ends) {
   const tw_layout layout = layout_of(weights.values);
   const Convolution convolution(node, layout);
-  require(bias.empty() || bias.size() == layout.dims[0],
-          "its bias does not have a value for each channel");
-  const client::Operator op =
-      convolution.create(weights.values.data(), bias.empty() ? nullptr : bias.data(),
-                         {.type = x.type,
-                          .weight_type = layout.type,
-                          .input = ends.input,
-                          .output = ends.output,
-                          .weight_scales = weights.scales.data(),
-                          .weight_scale_count = weights.scales.size(),
-                          .weight_zero_point = weights.zero_point},
-                         ends.clamp);
-  return from_nhwc(builder, builder.apply(op, {to_nhwc(builder, x, layout.rank)}), layout.rank);
-}
-
-// Integer sums count whole steps, which may be too coarse for a bias that is not on them.
-std::vector<int32_t> bias_in_steps(const Floats& bias, const Floats& scales,
-                                   const Requantization& ends) {
-  constexpr double kLargestShift = 1.0 / 16;  // of the output's step
-  std::vector<int32_t> result(bias.size());
-  for (size_t i = 0; i < bias.size(); ++i) {
-    const double step = double{ends.input.scale} * scales[i % scales.size()];
-    require(step > 0, "a scale is not positive");
-    const double steps = std::round(bias[i] / step);
-    require(std::abs(steps) <= INT32_MAX &&
-                std::abs(steps * step - bias[i]) <= kLargestShift * ends.output.scale,
-            "its bias is not a whole number of steps");
-    result[i] = static_cast<int32_t>(steps);
-  }
-  return result;
+  const auto create = [&] {
+    return convolution.create(weights.values.data(), weights.bias(), weights.arithmetic(x.type, ends), ends.clamp);
+  };
+  return from_nhwc(builder, builder.apply_packed(create, to_nhwc(builder, x, layout.rank)), layout.rank);
 }
 
 Tensor convolve_floats(Builder& builder, const Node& node, const Tensor& x) {
@@ -153,16 +94,7 @@ Tensor convolve_floats(Builder& builder, const Node& node, const Tensor& x) {
 
 Tensor conv(Builder& builder, const Node& node) {
   const auto quantized = [&](const Tensor& x, const Requantization& ends) {
-    const Value& weights = constant(node.input(1), kVariableWeights);
-    require(is_dequantized(&weights), "its weights are floats");
-    const tw_layout layout = layout_of(weights);
-    const QuantizedWeights source(*weights.producer, 0);
-    require(source.scales.size() == 1 ||
-                axis_index(weights.producer->integer("axis", 1), layout.rank) == 0,
-            "its weights are not scaled by output channel");
-    const Floats bias = bias_of(node.input(2), layout.dims[0]);
-    return convolve_8_bits(builder, node, x, source, bias_in_steps(bias, source.scales, ends),
-                           ends);
+    return convolve_8_bits(builder, node, x, QuantizedWeights::dequantized_for(node, 0, ends), ends);
   };
   if (const std::optional<Tensor> y = in_8_bits(builder, node, quantized)) return *y;
   return convolve_floats(builder, node, builder.floating(node.input(0)));
@@ -174,14 +106,7 @@ Tensor fused_conv(Builder& builder, const Node& node) {
 }
 
 Tensor qlinear_conv(Builder& builder, const Node& node) {
-  require(node.outputs[0]->type == node.input(0)->type, "its input and output differ in type");
-  const Integers bias =
-      node.input(8) != nullptr ? integers(constant(node.input(8), kVariableWeights)) : Integers{};
-  return convolve_8_bits(builder, node, builder.stored(node.input(0)), {node, 3},
-                         {bias.begin(), bias.end()},
-                         {.input = quantization_of(node.input(1), node.input(2)),
-                          .output = quantization_of(node.input(6), node.input(7)),
-                          .clamp = TW_CLAMP_INIT});
+  return convolve_8_bits(builder, node, builder.stored(node.input(0)), {node, 3, 0, node.input(8)}, qlinear_ends(node, 6));
 }
 
 template <class Desc>

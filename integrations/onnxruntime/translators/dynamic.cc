@@ -1,9 +1,9 @@
 #include "integrations/onnxruntime/translators/dynamic.h"
 
-#include <cmath>
+
 
 #include "integrations/onnxruntime/translator.h"
-#include "integrations/onnxruntime/translators/quantization.h"
+#include "integrations/onnxruntime/translators/weights.h"
 
 namespace tw::ort {
 namespace {
@@ -32,15 +32,8 @@ DynamicArithmetic::DynamicArithmetic(const DynamicLayer& layer, size_t channels)
               (scales_.size() == 1 || (scales_.size() == channels && scales.rank >= from_end &&
                                        scales.dims[scales.rank - from_end] == channels)),
           "its weights are not scaled by output channel");
-  require(
-      std::ranges::all_of(scales_, [](float scale) { return scale > 0 && std::isfinite(scale); }),
-      "a scale is not positive");
-  require(bias_.empty() || bias_.size() == channels,
-          "its bias does not have a value for each channel");
-  require(channels != 0 && client::element_count(weights) != 0, "its weights are empty");
-  // The library checks longer sums against their own weights, but a trial does not create it.
-  require(client::element_count(weights) / channels <= INT32_MAX / (255 * 255),
-          "its sums could overflow");
+  check_quantized(*layer.product->input(1), scales_, channels);
+  require(bias_.empty() || bias_.size() == channels, "its bias does not have a value for each channel");
 }
 
 tw_arithmetic DynamicArithmetic::get() const {

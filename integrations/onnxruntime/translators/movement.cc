@@ -4,6 +4,7 @@
 
 #include "integrations/onnxruntime/translator.h"
 #include "integrations/onnxruntime/translators/images.h"
+#include "integrations/onnxruntime/translators/quantization.h"
 
 namespace tw::ort {
 namespace {
@@ -105,11 +106,22 @@ Tensor concat(Builder& builder, const Node& node) {
   const bool alike = std::ranges::all_of(node.inputs, [&](const Value* input) {
     return builder.stored(input).is_stored_like(builder.stored(node.input(0)));
   });
-  std::vector<Tensor> parts(node.inputs.size());
-  std::ranges::transform(node.inputs, parts.begin(), [&](const Value* input) {
-    return alike ? builder.stored(input) : builder.f32(input);
-  });
-  return builder.concat(parts, any_axis(node.integer("axis", 0)));
+  const auto join = [&](const auto& part) {
+    std::vector<Tensor> parts(node.inputs.size());
+    std::ranges::transform(node.inputs, parts.begin(), part);
+    return builder.concat(parts, any_axis(node.integer("axis", 0)));
+  };
+  if (alike) return join([&](const Value* input) { return builder.stored(input); });
+  // Each part is quantized first, which rounds alike and may join the table before it.
+  const auto quantized = [&](const Tensor& first, const Requantization& ends) {
+    require(!ends.clamps(), "it is clamped");
+    return join([&](const Value* input) {
+      const Tensor x = builder.stored(input);
+      return x.is_stored_like({.type = first.type, .quantization = ends.output}) ? x : builder.convert(TW_QUANTIZE, builder.f32(input), first.type, ends.output);
+    });
+  };
+  if (const std::optional<Tensor> y = in_8_bits(builder, node, quantized)) return *y;
+  return join([&](const Value* input) { return builder.f32(input); });
 }
 
 // The operator takes either layout on each side. Beside the host's tensors it takes the host's.

@@ -1,6 +1,7 @@
 #include "integrations/onnxruntime/translators/quantization.h"
 
 #include <cfloat>
+#include <cmath>
 
 #include "integrations/onnxruntime/translator.h"
 
@@ -25,24 +26,57 @@ Tensor quantize(Builder& builder, const Node& node) {
   return builder.convert(TW_QUANTIZE, builder.f32(node.input(0)), type, quantization);
 }
 
+// The host's QLinear nodes are those on floats, with each tensor's scale and zero point after it.
+Tensor real_input(Builder& builder, const Node& node, size_t index) {
+  require(node.input(index) != nullptr && is_8_bit(node.input(index)->type), "its type is not s8 or u8");
+  return builder.convert(TW_DEQUANTIZE, builder.stored(node.input(index)), TW_F32,
+                         quantization_of(node.input(index + 1), node.input(index + 2)));
+}
+
+Tensor quantized_output(Builder& builder, const Node& node, const Tensor& y, size_t scale) {
+  return builder.convert(TW_QUANTIZE, y, node.outputs[0]->type, quantization_of(node.input(scale), node.input(scale + 1)));
+}
+
+Translator qlinear_function(tw_function which, size_t arity) {
+  return [=](Builder& builder, const Node& node) {
+    std::vector<Tensor> inputs(arity);
+    for (size_t i = 0; i < arity; ++i) inputs[i] = real_input(builder, node, 3 * i);
+    return quantized_output(builder, node, builder.function(which, inputs, node.attribute("alpha", 0.01F)), 3 * arity);
+  };
+}
+
+Tensor qlinear_concat(Builder& builder, const Node& node) {
+  std::vector<Tensor> parts;
+  for (size_t i = 2; i < node.inputs.size(); i += 3)
+    parts.push_back(quantized_output(builder, node, real_input(builder, node, i), 0));
+  return builder.concat(parts, any_axis(node.integer("axis", 0)));
+}
+
+Tensor qlinear_softmax(Builder& builder, const Node& node) {
+  tw_softmax_desc desc = TW_SOFTMAX_DESC_INIT;
+  desc.axis = any_axis(node.integer("axis", -1));
+  require(node.integer("opset", 0) >= 13 || desc.axis == -1 || desc.axis + 1 == rank_of(node.input(0)), "it is over several axes");
+  return quantized_output(builder, node, builder.apply(client::create(tw_softmax_create, &desc), {real_input(builder, node, 0)}), 3);
+}
+
 }  // namespace
 
 tw_quantization quantization_of(const Value* scale, const Value* zero_point) {
   constexpr const char* kReason =
       "a tensor's quantization is not one constant scale and zero point";
   require(element_count(constant(scale, kReason)) == 1, kReason);
-  if (zero_point == nullptr) return {floats(*scale)[0], 0};
+  const float step = floats(*scale)[0];
+  require(step > 0 && std::isfinite(step), "a scale is not positive");
+  if (zero_point == nullptr) return {step, 0};
   require(element_count(constant(zero_point, kReason)) == 1, kReason);
-  return {floats(*scale)[0], static_cast<int32_t>(integers(*zero_point)[0])};
+  return {step, static_cast<int32_t>(integers(*zero_point)[0])};
 }
 
-int32_t weights_zero_point(const Value* given) {
-  const Integers zeros = given != nullptr
-                             ? integers(constant(given, "its weights' zero point is not constant"))
-                             : Integers{0};
-  require(!zeros.empty() && std::ranges::count(zeros, zeros[0]) == std::ssize(zeros),
-          "its weights have more than one zero point");
-  return static_cast<int32_t>(zeros[0]);
+Requantization qlinear_ends(const Node& node, size_t output_scale) {
+  require(node.outputs[0]->type == node.input(0)->type, "its input and output differ in type");
+  return {.input = quantization_of(node.input(1), node.input(2)),
+          .output = quantization_of(node.input(output_scale), node.input(output_scale + 1)),
+          .clamp = TW_CLAMP_INIT};
 }
 
 std::optional<tw_clamp> clamp_of(const Node& node) {
@@ -60,16 +94,20 @@ std::optional<tw_clamp> clamp_of(const Node& node) {
   return clamp.min <= clamp.max ? std::optional(clamp) : std::nullopt;
 }
 
+const Node* quantizer_after(const Node& node) {
+  const Node* next = node.outputs[0]->sole_reader();
+  if (next != nullptr && clamp_of(*next)) next = next->outputs[0]->sole_reader();
+  return next != nullptr && next->op == "QuantizeLinear" ? next : nullptr;
+}
+
 std::optional<Tensor> in_8_bits(
     Builder& builder, const Node& node,
     const std::function<Tensor(const Tensor&, const Requantization&)>& compute) {
   const Tensor x = builder.stored(node.input(0));
-  const Node* next = node.outputs[0]->sole_reader();
-  if (!x.quantization || next == nullptr) return std::nullopt;
+  if (node.op.starts_with("QLinear")) return compute(x, qlinear_ends(node, 3));
+  const Node *sink = quantizer_after(node), *next = node.outputs[0]->sole_reader();
+  if (!x.quantization || sink == nullptr || sink->outputs[0]->type != x.type) return std::nullopt;
   const std::optional<tw_clamp> clamp = clamp_of(*next);
-  const Node* sink = clamp ? next->outputs[0]->sole_reader() : next;
-  if (sink == nullptr || sink->op != "QuantizeLinear" || sink->outputs[0]->type != x.type)
-    return std::nullopt;
   try {
     const tw_quantization output = quantization_of(sink->input(1), sink->input(2));
     Tensor y = compute(x, {*x.quantization, output, clamp.value_or(tw_clamp TW_CLAMP_INIT)});
@@ -88,7 +126,13 @@ Translators quantization_translators() {
   return {{"DequantizeLinear", dequantize},
           {"QuantizeLinear", quantize},
           {"com.microsoft.DequantizeLinear", dequantize},
-          {"com.microsoft.QuantizeLinear", quantize}};
+          {"com.microsoft.QLinearAdd", qlinear_function(TW_ADD, 2)},
+{"com.microsoft.QLinearConcat", qlinear_concat},
+{"com.microsoft.QLinearLeakyRelu", qlinear_function(TW_LEAKY_RELU, 1)},
+{"com.microsoft.QLinearMul", qlinear_function(TW_MULTIPLY, 2)},
+{"com.microsoft.QLinearSigmoid", qlinear_function(TW_SIGMOID, 1)},
+{"com.microsoft.QLinearSoftmax", qlinear_softmax},
+{"com.microsoft.QuantizeLinear", quantize}};
 }
 
 }  // namespace tw::ort

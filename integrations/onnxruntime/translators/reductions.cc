@@ -10,6 +10,8 @@ namespace {
 // to leave a node to the host.
 constexpr size_t kMaxPadding = 8192, kMaxSide = 16384, kMaxQuantizedArea = 65536;
 
+bool is_global(const Node& node) { return node.op.find("Global") != std::string::npos; }
+
 // An extreme of integers needs no scale.
 Tensor input_for(Builder& builder, const Node& node, bool sums) {
   return !sums && is_8_bit(node.input(0)->type) && !node.input(0)->is_bool ? builder.stored(node.input(0))
@@ -28,7 +30,7 @@ bool may_miss_image(const Node& node, const auto& window, size_t axis) {
 
 // Fills in a tw_pooling or a tw_pool3d_desc, and returns the taps of its window.
 size_t read_pooling(const Node& node, auto& pooling) {
-  pooling.global = node.op.starts_with("Global");
+  pooling.global = is_global(node);
   if (pooling.global) return 1;
   pooling.ceil_mode = node.integer("ceil_mode", 0) != 0;
   auto& window = pooling.window;
@@ -97,14 +99,15 @@ Tensor pool_with(Builder& builder, const Node& node, size_t rank, Pooling plain)
 
 Tensor pool(Builder& builder, const Node& node) {
   require(node.output(1) == nullptr, "it gives indices");
-  const size_t rank = node.op.starts_with("Global")
+ require(node.integer("channels_last", 0) == 0, "its channels are last");
+  const size_t rank = is_global(node)
                           ? rank_of(node.input(0))
                           : node.attribute("kernel_shape", Integers{}).size() + 2;
   return rank == 5 ? pool_with(builder, node, rank, tw_pool3d_desc TW_POOL3D_DESC_INIT)
                    : pool_with(builder, node, rank, tw_pooling TW_POOLING_INIT);
 }
 
-Tensor reduce(Builder& builder, const Node& node, tw_reduction kind, const Tensor& x) {
+Tensor reduce(Builder& builder, const Node& node, tw_reduction kind, const Tensor& x, const std::optional<Requantization>& ends = std::nullopt) {
   std::vector<int32_t> axes;
   for (const int64_t axis : list(node, 1, "axes"))
     axes.push_back(axis_index(axis, rank_of(node.input(0))));
@@ -115,12 +118,18 @@ Tensor reduce(Builder& builder, const Node& node, tw_reduction kind, const Tenso
       axes.empty() && node.integer("noop_with_empty_axes", 0) == 0 ? TW_ALL_AXES : axes.size();
   desc.keep_dims = node.integer("keepdims", 1) != 0;
   desc.flags = TW_MEAN_OF_NOTHING_IS_ZERO;
+ if (ends) desc.input_quantization = ends->input, desc.output_quantization = ends->output;
   return builder.apply(client::create(tw_reduce_create, &desc), {x});
 }
 
 Translator reduction(tw_reduction kind) {
   return [kind](Builder& builder, const Node& node) {
     const bool sums = kind == TW_REDUCE_SUM || kind == TW_REDUCE_MEAN;
+    const auto quantized = [&](const Tensor& x, const Requantization& ends) {
+      require(sums && !ends.clamps(), "it gains nothing in 8 bits, or is clamped");
+      return reduce(builder, node, kind, x, ends);
+    };
+    if (const std::optional<Tensor> y = in_8_bits(builder, node, quantized)) return *y;
     return reduce(builder, node, kind, input_for(builder, node, sums));
   };
 }
@@ -146,7 +155,9 @@ Translators reduction_translators() {
           {"ReduceMean", reduction(TW_REDUCE_MEAN)},
           {"ReduceMin", reduction(TW_REDUCE_MIN)},
           {"ReduceSum", reduction(TW_REDUCE_SUM)},
-          {"ReduceSumSquare", sum_of_squares}};
+          {"ReduceSumSquare", sum_of_squares},
+{"com.microsoft.QLinearAveragePool", pool},
+{"com.microsoft.QLinearGlobalAveragePool", pool}};
 }
 
 }  // namespace tw::ort

@@ -210,11 +210,11 @@ std::shared_ptr<Operator> create_dynamic(const tw_conv2d_desc& desc, Filter filt
 std::shared_ptr<Operator> create_quantized(const tw_conv2d_desc& desc, Filter filter, Shape shape) {
   CentredWeights centred(desc, filter);
   centred.check_overflow(filter.likely_type());
-  // Floats hold sums this small exactly, so the depthwise kernels give the integers' results.
-  if (!DepthwiseWeights::suit(filter) || centred.loosest_bound > 1 << 24)
+  // The depthwise kernels compute in floats.
+  if (!DepthwiseWeights::suit(filter) || !centred.suit_floats())
     return std::make_shared<IntegerConvolution>(std::move(filter), shape, std::move(centred));
   const std::vector<float> weights(centred.values.begin(), centred.values.end());
-  filter.epilogue.bias = padded(std::vector<float>(centred.bias.begin(), centred.bias.end()));
+  filter.epilogue.bias = std::vector<float>(centred.bias.begin(), centred.bias.end());
   const GivenWeights given(weights.data(), TW_OHWI, filter);
   return std::make_shared<DepthwiseConvolution>(std::move(filter), shape, given);
 }

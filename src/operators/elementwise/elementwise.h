@@ -26,6 +26,7 @@ class Elementwise final : public Operator {
   tw_type output_type_;
   size_t arity_;
   Expression expression_;
+  std::vector<int32_t> zero_points_;  // of the inputs, if it is quantized
 };
 
 // An input has the output's length or 1 in each dimension, counted from the last. Its last

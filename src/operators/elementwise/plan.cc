@@ -3,7 +3,8 @@
 // A region is four nested loops, of which neighbours merge wherever every operand allows. The inner
 // two are "lines" of elements, which is what a kernel takes. One function of floats is a single
 // call. Anything longer is done a chunk at a time: each instruction's kernel writes a "register",
-// which is an array in L1, and the next reads it. Other types are converted to and from registers.
+// which is an array in L1, and the next reads it. Other types are converted to and from registers,
+// unless a ByteFormula can do without floats.
 #include <algorithm>
 #include <cstring>
 #include <numeric>
@@ -11,6 +12,7 @@
 
 #include "src/operators/conversion.h"
 #include "src/operators/cost.h"
+#include "src/operators/elementwise/byte_formula.h"
 #include "src/operators/elementwise/elementwise.h"
 #include "src/operators/tensor.h"
 
@@ -65,7 +67,8 @@ class ExpressionPlan final : public Plan {
       : Plan(layouts),
         expression_(std::move(expression)),
         inputs_(tensors.inputs.size()),
-        loops_(loops_of(tensors)) {
+        loops_(loops_of(tensors)),
+ on_bytes_(ByteFormula::of(tensors, expression_)) {
     loops_.resize(std::max<size_t>(loops_.size(), 4), Nest{1, {}});
     double bytes = 0, vector_slots = 0;
     for (size_t k = 0; k <= inputs_; ++k) {
@@ -74,11 +77,11 @@ class ExpressionPlan final : public Plan {
       elements_[k] = size_of(type);
       bytes += 1.0 * element_count(layout) * size_of(type);
       if (k < inputs_)
-        wideners_.push_back(type != Type::f32 ? std::optional(Widener(type, Type::f32))
+        wideners_.push_back(type != Type::f32 && !on_bytes_ ? std::optional(Widener(type, Type::f32))
                                               : std::nullopt);
       if (k == inputs_ && type != Type::f32) narrower_.emplace(Type::f32, type);
       if (k == inputs_ && is_quantized(type))
-        saturation_ = {1.0F * lowest_value(type), lowest_value(type) + 255.0F};
+        saturation_ = value_range(type);
       vector_slots += type != Type::f32 ? 2 : 0;
       needs_registers_ = needs_registers_ || type != Type::f32;
     }
@@ -87,10 +90,11 @@ class ExpressionPlan final : public Plan {
       vector_slots += kernels_.back()->slots;
     }
     needs_registers_ = needs_registers_ || expression_.size() > 1;
-    if (needs_registers_) try_one_kernel();
+    if (needs_registers_ && !on_bytes_) try_one_kernel();
     repeats_ = reserve<std::byte>(scratch_bytes, inputs_ * kChunk * sizeof(float));
     assign_registers();
-    facts.kernel = kernels_.back()->name;
+    facts.kernel = on_bytes_ ? on_bytes_->kernel_name() : kernels_.back()->name;
+    if (on_bytes_) vector_slots = on_bytes_->vector_slots();
     grain.channels = kCacheLine;
     const double vectors = 1.0 * element_count(tensors.output()) / kernels_[0]->lanes;
     cost.slots = overlapped(vectors * vector_slots, streaming_slots(bytes));
@@ -163,7 +167,7 @@ class ExpressionPlan final : public Plan {
           taken.begin());
       count = std::max(count, result_registers_.back() + 1);
     }
-    registers_ = reserve<float>(scratch_bytes, count * kRegisterFloats);
+    registers_ = reserve<float>(scratch_bytes, (on_bytes_ ? on_bytes_->registers() : count) * kRegisterFloats);
   }
 
   // `loops` has room for one more before its four.
@@ -223,9 +227,10 @@ class ExpressionPlan final : public Plan {
   }
 
   void run_lines(const Nest& line, const Nest& lines, Cursor cursor, float* registers) const {
-    const size_t most_count = needs_registers_ ? std::min(line.length, kChunk) : line.length;
+    const size_t chunk = on_bytes_ ? kChunk * sizeof(float) : kChunk;
+    const size_t most_count = needs_registers_ ? std::min(line.length, chunk) : line.length;
     const size_t most_lines =
-        needs_registers_ ? std::min(kChunk / most_count, lines.length) : lines.length;
+        needs_registers_ ? std::min(chunk / most_count, lines.length) : lines.length;
     ElementwiseInput inputs[kMaxInputs];
     for (size_t done = 0; done < lines.length;
          done += most_lines, move(cursor, lines, most_lines)) {
@@ -263,6 +268,7 @@ class ExpressionPlan final : public Plan {
 
   void evaluate(const ElementwiseInput* inputs, size_t lines, size_t count, void* output,
                 size_t output_stride, float* registers) const {
+    if (on_bytes_) return on_bytes_->evaluate(inputs, lines, count, output, output_stride, reinterpret_cast<uint8_t*>(registers));
     const size_t register_stride = count * sizeof(float);
     const auto result = [&](size_t instruction) {
       return registers + result_registers_[instruction] * kRegisterFloats;
@@ -298,6 +304,7 @@ class ExpressionPlan final : public Plan {
   Expression expression_;
   size_t inputs_;
   std::vector<Nest> loops_;             // at least four
+  std::optional<ByteFormula> on_bytes_;
   size_t elements_[kMaxOperands] = {};  // the bytes in each operand's
   std::vector<const ElementwiseKernel*> kernels_;
   std::vector<std::optional<Widener>> wideners_;

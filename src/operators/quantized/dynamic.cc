@@ -125,14 +125,14 @@ class Quantizing final : public Operator {
   tw_type type_;
 };
 
-class DynamicProductPlan final : public IntegerProductPlan {
+class DynamicProductPlan final : public IntegerSumsPlan {
  public:
   DynamicProductPlan(const ConvRequest& request, const IntegerWeights& weights)
-      : IntegerProductPlan(request, weights), scale_(reserve<float>(scratch_bytes, 1)) {}
+      : IntegerSumsPlan(request, weights), input_(reserve<tw_quantization>(scratch_bytes, 1)) {}
 
   void compute(const Buffers& buffers, const Region& region, std::byte* scratch) const override {
     const tw_quantization input = quantization_for(tensors, buffers);
-    *scale_.in(scratch) = input.scale;
+    *input_.in(scratch) = input;
     multiply(buffers, region, input.zero_point, scratch);
   }
 
@@ -148,8 +148,8 @@ class DynamicProductPlan final : public IntegerProductPlan {
          .sum_stride = kBlockColumns,
          .column_sums = &weights_.centred().sums[channel],
          .row_terms = sums.row_terms,
-         .zero_point = sums.zero_point,
-         .scale = *scale_.in(scratch),
+         .zero_point = input_.in(scratch)->zero_point - shift_,
+         .scale = input_.in(scratch)->scale,
          .epilogue = epilogue_.at(channel),
          .out =
              geometry_.output.at(static_cast<float*>(buffers.outputs[kOutput]), n, y, x) + channel,
@@ -159,7 +159,7 @@ class DynamicProductPlan final : public IntegerProductPlan {
   }
 
   const DynamicKernel& kernel_ = dynamic_kernel();
-  ScratchArray<float> scale_;  // of the input
+  ScratchArray<tw_quantization> input_;
 };
 
 // All three steps as one plan, whose shared memory holds what lies between them.

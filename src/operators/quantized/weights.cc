@@ -20,11 +20,30 @@ bool fit_in_bytes(const CentredWeights& weights) {
 
 // `values` are [group][output][depth], in the kernel's type.
 template <class T>
-std::shared_ptr<const Panels> pack(const std::vector<T>& values, const Filter& filter, size_t depth,
+std::shared_ptr<const Panels> pack(const std::vector<T>& values, size_t groups, size_t depth,
                                    const PanelLayout& layout) {
   const size_t column = depth * sizeof(T);
-  return layout.pack(values.data(), sizeof(T), column,
-                     {{filter.groups, filter.outputs * column, layout.bytes()}});
+  return layout.pack(values.data(), sizeof(T), column, {{groups, layout.columns() * column, layout.bytes()}});
+}
+
+struct Summary {
+  int64_t sum = 0, magnitudes = 0;
+  int16_t least = 0, most = 0;
+};
+
+// Pieces that are short enough for int32 let the compiler use vectors.
+Summary summarize(std::span<const int16_t> values) {
+  constexpr size_t kPiece = 1 << 16;
+  Summary all;
+  for (size_t first = 0; first < values.size(); first += kPiece) {
+    int32_t sum = 0, magnitudes = 0;
+    for (const int16_t value : values.subspan(first, std::min(kPiece, values.size() - first))) {
+      sum += value, magnitudes += std::max(value, static_cast<int16_t>(-value));
+      all.least = value < all.least ? value : all.least, all.most = value > all.most ? value : all.most;
+    }
+    all.sum += sum, all.magnitudes += magnitudes;
+  }
+  return all;
 }
 
 // G applied to three rows of `count` values.
@@ -42,38 +61,37 @@ void transform(const int16_t* src, size_t src_stride, int16_t* dst, size_t dst_s
 
 CentredWeights::CentredWeights(const tw_conv2d_desc& desc, const Filter& filter)
     : values(desc.output_channels * filter.depth()),
-      bias(desc.output_channels),
-      sums(desc.output_channels + kMaxLanes) {
+      bias(desc.output_channels + kMaxLanes),
+      sums(bias.size()) {
   if (desc.bias != nullptr && !filter.is_dynamic())
-    std::copy_n(static_cast<const int32_t*>(desc.bias), bias.size(), bias.data());
+    std::copy_n(static_cast<const int32_t*>(desc.bias), desc.output_channels, bias.data());
   const int flip = -lowest_value(filter.weight_type),
             zero = desc.arithmetic.weight_zero_point + flip;
 
-  const size_t taps = filter.taps(), inputs = filter.inputs;
-  const bool ohwi = desc.weight_order == TW_OHWI;
-  int16_t* next = values.data();
-  for (size_t output = 0; output < bias.size(); ++output) {
-    const uint8_t* given = static_cast<const uint8_t*>(desc.weights) + output * taps * inputs;
-    int64_t sum = 0, magnitudes = 0;
-    int least = 0, most = 0;
-    for (size_t tap = 0; tap < taps; ++tap) {
-      for (size_t i = 0; i < inputs; ++i) {
-        const int value = (given[ohwi ? tap * inputs + i : i * taps + tap] ^ flip) - zero;
-        *next++ = static_cast<int16_t>(value);
-        sum += value, magnitudes += std::abs(value);
-        least = std::min(least, value), most = std::max(most, value);
-      }
-    }
+  const size_t depth = filter.depth(), taps = filter.taps();
+  const auto* given = static_cast<const uint8_t*>(desc.weights);
+  std::vector<uint8_t> ordered;
+  if (desc.weight_order != TW_OHWI && taps > 1 && filter.inputs > 1) {
+    ordered.resize(values.size());
+    const CopySpec to_ohwi = {1, {{desc.output_channels, depth, depth}, {taps, 1, filter.inputs}, {filter.inputs, taps, 1}}};
+    CopyPlan({.zeros = {}, .copies = {to_ohwi}}, true).run(given, ordered.data());
+    given = ordered.data();
+  }
+  for (size_t output = 0; output < desc.output_channels; ++output, given += depth) {
+    int16_t* const channel = &values[output * depth];
+    for (size_t i = 0; i < depth; ++i) channel[i] = static_cast<int16_t>((given[i] ^ flip) - zero);
+
+    const auto [sum, magnitudes, least, most] = summarize({channel, depth});
     const int64_t positive = (magnitudes + sum) / 2, negative = magnitudes - positive;
     for (const Type type : {Type::s8, Type::u8}) {
       const int64_t below = filter.input.zero_point - lowest_value(type), above = 255 - below;
       int64_t& worst = worst_sums[type == Type::u8 ? 1 : 0];
-      worst = std::max({worst, positive * above + negative * below + bias[output],
-                        positive * below + negative * above - bias[output]});
+      worst = std::max({worst, positive * above + negative * below, positive * below + negative * above});
     }
     sums[output] = static_cast<int32_t>(sum);
-    loosest_bound = std::max(loosest_bound, magnitudes * 255 + std::abs(int64_t{bias[output]}));
-    lowest = std::min(lowest, least), highest = std::max(highest, most);
+    loosest_bound = std::max(loosest_bound, magnitudes * 255);
+    largest_bias = std::max(largest_bias, std::abs(int64_t{bias[output]}));
+    lowest = std::min<int>(lowest, least), highest = std::max<int>(highest, most);
   }
 }
 
@@ -83,7 +101,7 @@ void CentredWeights::check_overflow(Type tensors) const {
       is_quantized(tensors) ? worst_sums[tensors == Type::u8 ? 1 : 0] : loosest_bound;
   if (worst > INT32_MAX)
     invalid(
-        "with this depth, these weights and this bias, a sum could reach %lld and overflow int32",
+        "with this depth and these weights, a sum could reach %lld and overflow int32",
         worst);
 }
 
@@ -93,23 +111,33 @@ IntegerWeights::IntegerWeights(const Filter& filter, CentredWeights centred)
       winograd_kernel(kernel_for(Type::s16)),
       filter_(filter),
       centred_(std::move(centred)) {
-  const PanelLayout layout(kernel, filter.depth(), filter.outputs);
   std::vector<int16_t>& values = centred_.values;
   if (offset != 0) {
     for (int16_t& value : values) value = static_cast<int16_t>(value - offset);
-    ones = PanelLayout(kernel, filter.depth(), 1)
-               .pack(std::vector<int8_t>(filter.depth(), 1).data(), 1, filter.depth());
+    ones = pack_direct<int8_t>(std::vector<int16_t>(filter.depth(), 1), 1);
   }
-  panels = kernel.b == Type::s8 ? pack(std::vector<int8_t>(values.begin(), values.end()), filter,
-                                       filter.depth(), layout)
-                                : pack(values, filter, filter.depth(), layout);
+  panels = kernel.b == Type::s8 ? pack_direct<int8_t>(values, filter.groups) : pack_direct<int16_t>(values, filter.groups);
   if (winograd_obstacle() != nullptr) centred_.values = std::vector<int16_t>();
 }
 
+template <class T>
+std::shared_ptr<const Panels> IntegerWeights::pack_direct(std::span<const int16_t> values, size_t groups) const {
+  const size_t given = need_bands() ? run() : filter_.depth(), padded = round_up(given, kernel.step_values);
+  const size_t runs = values.size() / given, depth = filter_.depth() / given * padded;
+  std::vector<T> narrowed(runs * padded);
+  for (size_t i = 0; i < runs; ++i) std::copy_n(&values[i * given], given, &narrowed[i * padded]);
+  return pack(narrowed, groups, depth, PanelLayout(kernel, depth, values.size() / filter_.depth() / groups));
+}
+
+bool IntegerWeights::suit_bands() const {
+  const Window& window = filter_.window;
+  return window.axes != 3 && filter_.taps() > 1 && window.dilation[1] == 1 && window.stride[1] <= window.kernel[1];
+}
+
 std::vector<int32_t> IntegerWeights::bias(int shift) const {
-  std::vector<int32_t> result(centred_.bias.size() + kMaxLanes);
+  std::vector<int32_t> result(centred_.bias.size());
   for (size_t i = 0; i < centred_.bias.size(); ++i)
-    result[i] = static_cast<int32_t>(centred_.bias[i] -
+    result[i] = static_cast<int32_t>((centred_.has_wide_bias() ? 0 : centred_.bias[i]) -
                                      int64_t{filter_.input.zero_point - shift} * centred_.sums[i]);
   return result;
 }
@@ -132,7 +160,7 @@ PanelLayout IntegerWeights::winograd_layout() const {
 std::shared_ptr<const Panels> IntegerWeights::transformed() const {
   return cache_.get("4x4", [&] {
     const size_t inputs = filter_.inputs, plane = round_up(inputs, 2),
-                 outputs = centred_.bias.size();
+                 outputs = filter_.groups * filter_.outputs;
     std::vector<int16_t> half(18 * inputs), planes(outputs * 36 * plane);
     for (size_t output = 0; output < outputs; ++output) {
       transform(&centred_.values[output * 9 * inputs], 3 * inputs, half.data(), 3 * inputs,
@@ -141,7 +169,7 @@ std::shared_ptr<const Panels> IntegerWeights::transformed() const {
         transform(&half[i * 3 * inputs], inputs, &planes[(output * 6 + i) * 6 * plane], plane,
                   inputs);
     }
-    return pack(planes, filter_, 36 * plane, winograd_layout());
+    return pack(planes, filter_.groups, 36 * plane, winograd_layout());
   });
 }
 

@@ -41,7 +41,8 @@ class IntegerWinogradPlan final : public FilterPlan {
  public:
   IntegerWinogradPlan(const ConvRequest& request, const IntegerWeights& weights)
       : FilterPlan(request),
-        gemm_(weights.winograd_kernel),
+        given_(weights),
+gemm_(weights.winograd_kernel),
         input_(*find_kernel<IntegerInputKernel>(
             [&](const IntegerInputKernel& k) { return k.src == request.type; })),
         output_(*find_kernel<IntegerOutputKernel>()),
@@ -154,12 +155,13 @@ class IntegerWinogradPlan final : public FilterPlan {
                  .inner = {std::min<size_t>(geometry_.w.output - x, 4), sum_row_, strides.pixel},
                  .outer = {std::min<size_t>(geometry_.h.output - y, 4), 4 * sum_row_, strides.row},
                  .epilogue = epilogue_.at(channel),
-                 .integer_bias = &bias_[channel]});
+                 .integer_bias = &bias_[channel], .wide_bias = given_.wide_bias(channel)});
       }
     }
   }
 
-  const IntegerGemmKernel& gemm_;
+  const IntegerWeights& given_;
+const IntegerGemmKernel& gemm_;
   const IntegerInputKernel& input_;
   const IntegerOutputKernel& output_;
   Narrower narrow_;
