@@ -121,10 +121,9 @@ void measure(benchmark::State& state, const TapGemmKernel& kernel) {
 
 void measure(benchmark::State& state, const IntegerGemmKernel& kernel) {
   const size_t rows = 3 * kernel.max_rows, columns = 64, steps = 64;
-  const IntegerGemmArgs args = {rows,       columns,   steps,
-                                array(0),   4 * steps, array(1),
-                                0,          steps,     reinterpret_cast<int32_t*>(array(2)),
-                                4 * columns};
+  IntegerGemmArgs args = {rows,     columns, steps,     array(0), 8 * steps,
+                          array(1), 0,       steps + 1, array(2), 4 * columns};
+  args.row_terms = reinterpret_cast<int32_t*>(array(3));
   time(state, 2.0 * rows * columns * steps * kernel.step_values, 4 * rows * (steps + columns),
        [&] { kernel.run(args); });
 }
@@ -134,7 +133,8 @@ void measure(benchmark::State& state, const ByteKernel& kernel) {
   const auto bytes = [](size_t index) { return reinterpret_cast<uint8_t*>(array(index)); };
   const ByteLines args = {1, count, bytes(0), bytes(1), 0, 0, bytes(2), 0};
   const ByteFunction sum = {false, {0, 3, 0.5F}, {0, 100, 0.25F}, {-128, 127}, 128};
-  time(state, 0, 5 * count, [&, table = bytes(3)] { kernel.look_up(args, table), kernel.combine(args, sum); });
+  time(state, 0, 5 * count,
+       [&, table = bytes(3)] { kernel.look_up(args, table), kernel.combine(args, sum); });
 }
 
 void measure(benchmark::State& state, const IntegerInputKernel& kernel) {

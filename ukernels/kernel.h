@@ -17,6 +17,7 @@ enum class Isa : uint8_t {
   avx512vbmi,
   neon,
   neondot,
+  neoni8mm,
 };
 
 // The API's types have the values of their tw_type.

@@ -35,6 +35,7 @@ constexpr IsaFacts kIsas[] = {
     {"avx512vbmi", kUpToAvx512 | kAvx512Vnni | kAvx512Vbmi},
     {"neon", kNeon},
     {"neondot", kNeon | kNeonDot},
+    {"neoni8mm", kNeon | kNeonDot | kNeonI8mm},
 };
 
 }  // namespace
@@ -66,6 +67,7 @@ Features detect_features() {
 #elif defined(__aarch64__)
   add(kNeon, true);
   add(kNeonDot, (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0);
+  add(kNeonI8mm, (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0);
 #endif
   return found;
 }

@@ -21,6 +21,7 @@ inline constexpr Features kNeonDot = 1 << 6;
 inline constexpr Features kAvxVnni = 1 << 7;
 // Vector additions have units of their own, beside those that multiply and add.
 inline constexpr Features kSeparateAdders = 1 << 8;
+inline constexpr Features kNeonI8mm = 1 << 9;
 
 }  // namespace feature
 

@@ -185,6 +185,40 @@ TEST(QuantizedConv, TheLargestSumsAreExact) {
   }
 }
 
+TEST(QuantizedConv, AnyBiasWorks) {
+  for (int i = 0; i < cases(60); ++i) {
+    ConvCase conv = i % 3 == 0   ? random_depthwise()
+                    : i % 3 == 1 ? random_channels().random_window()
+                                 : random_channels().image(1, 6, 7).kernel(3, 3);
+    conv.type = TW_U8, conv.weight_type = TW_S8, conv.output.zero_point = 128;
+    conv.x = random_values(TW_U8, product(conv.input_shape()));
+    conv.weights = random_values(TW_S8, conv.weight_count());
+    conv.weight_scales.clear();
+    for (size_t channel = 0; channel < conv.outputs; ++channel) {
+      conv.bias.push_back(pick_from<double>({INT32_MAX, INT32_MIN, 2'000'000'001, -77}));
+      conv.weight_scales.push_back(pick_from({1e-3F, 3e-8F}));
+    }
+    expect_exact_values(conv);
+  }
+  // The sum and the bias each reach 2^31, and cancel or add up.
+  ConvCase deep = ConvCase().channels(66'000, 2).fill(255, 127);
+  deep.type = TW_U8, deep.weight_type = TW_S8;
+  deep.bias = {5 - 66'000.0 * 255 * 127, INT32_MAX}, deep.weight_scales = {1, 0x1p-25F};
+  EXPECT_EQ(deep.run(deep.create()).values, Values({5, 128}));
+}
+
+TEST(QuantizedConv, FirstLayers) {
+  for (int i = 0; i < cases(40); ++i) {
+    const size_t side = pick(2, 7);
+    test_quantized(ConvCase()
+                       .image(pick(1, 2), pick(7, 10), pick(20, 220))
+                       .channels(pick(1, 9), pick(8, 70))
+                       .kernel(side, side)
+                       .stride(pick(1, 3))
+                       .padding(pick(0, side)));
+  }
+}
+
 TEST(QuantizedConv, WorkedValues) {
   ConvCase pair = ConvCase().channels(2, 1).fill(255, 127);
   pair.type = TW_U8, pair.weight_type = TW_S8, pair.bias = {-64700};
@@ -215,8 +249,6 @@ TEST(QuantizedConv, Refusals) {
                  create([](ConvCase& c) { c.weight_zero_point = 200; }));
   EXPECT_INVALID("overflow int32",
                  create([](ConvCase& c) { c.channels(132'105, 1).fill(0, 127); }));
-  EXPECT_INVALID("overflow int32", create([](ConvCase& c) { c.bias.assign(3, INT32_MAX - 507); }));
-  create([](ConvCase& c) { c.bias.assign(3, INT32_MAX - 508); });
 }
 
 }  // namespace

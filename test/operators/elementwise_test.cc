@@ -26,6 +26,54 @@ Shape broadcastable_to(Shape shape) {
   return shape;
 }
 
+TEST(Elementwise, Quantized) {
+  for (int i = 0; i < cases(400); ++i) {
+    tw_elementwise_desc desc = TW_ELEMENTWISE_DESC_INIT;
+    desc.function = pick_from<tw_function>(
+        {TW_ADD, TW_SUBTRACT, TW_MULTIPLY, TW_MAX, TW_RELU, TW_SILU, TW_TANH, TW_LOG});
+    const auto any_bytes = [] { return pick_from<tw_type>({TW_S8, TW_U8}); };
+    desc.output_type = any_bytes(),
+    desc.output_quantization = random_quantization(desc.output_type);
+    Shape shape(pick(1, 4));
+    for (size_t& length : shape) length = pick(1, 4);
+    shape[pick(0, shape.size() - 1)] = pick(1, chance(0.1) ? 5000 : 150);
+    std::vector<Array> inputs;
+    std::deque<Tensor> tensors;
+    while (inputs.size() < arity_of(desc.function)) {
+      const Shape own = broadcastable_to(shape);
+      const tw_type type = any_bytes();
+      tw_quantization& from = inputs.empty() ? desc.input_quantization : desc.right_quantization;
+      from = random_quantization(type), from.scale /= 4;
+      inputs.push_back({own, random_values(type, product(own))});
+      tensors.emplace_back(type, own, random_outer_gaps(own), inputs.back().values);
+      for (double& value : inputs.back().values) value = from.scale * (value - from.zero_point);
+    }
+    const Array exact = mapped(desc.function, inputs, 0, 0);
+    Expected expected = {.type = desc.output_type, .output = desc.output_quantization};
+    for (const double value : exact.values) expected.add(value);
+    const Result result = run(client::create(tw_elementwise_create, &desc), tensors[0],
+                              {.output_gaps = random_outer_gaps(exact.shape),
+                               .right = inputs.size() > 1 ? &tensors[1] : nullptr});
+    ASSERT_TRUE(expected.matches(result.values)) << tw_function_name(desc.function);
+  }
+}
+
+TEST(Elementwise, QuantizedRefusals) {
+  const auto refuse = [](tw_type type, const auto& change) {
+    tw_elementwise_desc desc = TW_ELEMENTWISE_DESC_INIT;
+    desc.function = TW_SILU, desc.output_type = TW_U8;
+    change(desc);
+    converted(client::create(tw_elementwise_create, &desc), type, {1});
+  };
+  EXPECT_INVALID("it must be s8 or u8", refuse(TW_F32, [](auto&) {}));
+  EXPECT_INVALID("input zero point is 200",
+                 refuse(TW_S8, [](auto& d) { d.input_quantization.zero_point = 200; }));
+  EXPECT_INVALID("output scale is 0",
+                 refuse(TW_U8, [](auto& d) { d.output_quantization.scale = 0; }));
+  EXPECT_INVALID("multiply_add gives f32 or f16",
+                 refuse(TW_U8, [](auto& d) { d.function = TW_MULTIPLY_ADD; }));
+}
+
 TEST(Elementwise, RandomShapes) {
   for (int i = 0; i < cases(1500); ++i) {
     const auto function = static_cast<tw_function>(chance(0.5) ? pick(TW_ADD, TW_MULTIPLY_ADD)

@@ -112,9 +112,10 @@ client::Operator ConvCase::create(tw_weight_order order) const {
 std::vector<std::string> ConvCase::algorithms(const client::Operator& op) const {
   std::vector<std::string> names = {"direct"};
   tw_plan_desc desc = plan_desc(type, input_shape());
-  for (int i = 0; i < 64; ++i) {
+  for (int i = 0; i <= 64; ++i) {
     const std::string name =
-        "winograd-" + std::to_string(i / 8 + 1) + "x" + std::to_string(i % 8 + 1);
+        i == 64 ? "paired-winograd-4x4"
+                : "winograd-" + std::to_string(i / 8 + 1) + "x" + std::to_string(i % 8 + 1);
     desc.algorithm = name.c_str();
     tw_plan* plan = nullptr;
     const tw_status status = tw_plan_create(op.get(), &desc, &plan);

@@ -2,11 +2,12 @@
 // strides are in bytes.
 #pragma once
 
+#include "ukernels/convert/kernels.h"
 #include "ukernels/kernel.h"
 
 namespace tw {
 
-// C = A * B. A step along the depth takes four bytes of each row of A: two or four values. B is
+// C = A * B. A step along the depth takes two, four or eight values of each row of A. B is
 // panels as in ukernels/gemm/kernels.h, with the values of one step together in each column.
 struct IntegerGemmArgs {
   size_t rows, columns, steps;  // columns are whole vectors, unless there is a bias
@@ -19,17 +20,23 @@ struct IntegerGemmArgs {
   size_t b_ahead = 0;  // how far past each panel to prefetch as much again
   // A row of A is this many runs of `steps` each, as the rows of a window are.
   size_t runs = 1, run_stride = 0;
-  // Only for weights of s8. With a bias, C is not sums but the bytes that the epilogue makes of them.
-  // The bias and the scales are read in whole vectors.
+  // Only for weights of s8. With a bias, C is not sums but the bytes that the epilogue makes of
+  // them. The bias and the scales are read in whole vectors.
   const int32_t* bias = nullptr;
   Epilogue epilogue = {};
+  const int32_t* row_terms = nullptr;  // only for a paired kernel
 };
 
+// A paired kernel takes the first two of each three steps as (a0 + b1) * (a1 + b0), whose factors
+// must fit in s16. That adds a term for each row and one for each column. One more step comes first
+// in B, and holds the columns' terms, negated, as int32.
 struct IntegerGemmKernel : KernelInfo {
   Type a, b;
   size_t step_values, max_rows, panel_columns;
   double step_slots;  // for a step of one vector of sums
   void (*run)(const IntegerGemmArgs&);
+  // Null unless it is paired. It takes rows in whole vectors, and reads up to two past their ends.
+  void (*find_row_terms)(const IntegerGemmArgs&, int32_t* terms);
 };
 
 // out = epilogue((sums + row_terms - zero_point * column_sums) * scale), where the epilogue has
@@ -74,6 +81,9 @@ inline constexpr int kIntegerWeightMatrix[6][3] = {{6, 0, 0}, {-4, -4, -4}, {-4,
 struct IntegerOutputKernel : KernelInfo {
   void (*run)(const int32_t* src, size_t plane_stride, size_t channels, int32_t* dst,
               size_t dst_stride, bool accumulate);
+  // The same sums, narrowed on their way to at most 4 by 4 pixels. It ignores the source in the
+  // arguments, and takes no wide bias.
+  void (*requantize)(const int32_t* src, size_t plane_stride, const NarrowArgs&);
 };
 
 }  // namespace tw

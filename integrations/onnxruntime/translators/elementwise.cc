@@ -17,6 +17,15 @@ Translator unary(tw_function which, float alpha = 0, float beta = 0) {
 Translator binary(tw_function which) {
   return [=](Builder& builder, const Node& node) {
     require(!node.has("axis"), "it broadcasts as before opset 7");
+    // The graph would find this too, but not where an input is broadcast.
+    const auto quantized = [&](const Tensor& x, const Requantization& ends) {
+      require(!ends.clamps(), "it is clamped");
+      return function_of_bytes(builder, which, {x, builder.stored(node.input(1))}, ends.output);
+    };
+    if (node.op != "Mean" && node.inputs.size() == 2 &&
+        std::ranges::all_of(node.inputs, is_dequantized)) {
+      if (const std::optional<Tensor> y = in_8_bits(builder, node, quantized)) return *y;
+    }
     Tensor y = builder.f32(node.input(0));
     for (size_t i = 1; i < node.inputs.size(); ++i)
       y = builder.function(which, {y, builder.f32(node.input(i))});

@@ -27,21 +27,30 @@ Tensor quantize(Builder& builder, const Node& node) {
 }
 
 // The host's QLinear nodes are those on floats, with each tensor's scale and zero point after it.
+Tensor qlinear_input(Builder& builder, const Node& node, size_t index) {
+  require(node.input(index) != nullptr && is_8_bit(node.input(index)->type),
+          "its type is not s8 or u8");
+  Tensor x = builder.stored(node.input(index));
+  x.quantization = quantization_of(node.input(index + 1), node.input(index + 2));
+  return x;
+}
+
 Tensor real_input(Builder& builder, const Node& node, size_t index) {
-  require(node.input(index) != nullptr && is_8_bit(node.input(index)->type), "its type is not s8 or u8");
-  return builder.convert(TW_DEQUANTIZE, builder.stored(node.input(index)), TW_F32,
-                         quantization_of(node.input(index + 1), node.input(index + 2)));
+  const Tensor x = qlinear_input(builder, node, index);
+  return builder.convert(TW_DEQUANTIZE, x, TW_F32, x.quantization.value_or(tw_quantization{}));
 }
 
 Tensor quantized_output(Builder& builder, const Node& node, const Tensor& y, size_t scale) {
-  return builder.convert(TW_QUANTIZE, y, node.outputs[0]->type, quantization_of(node.input(scale), node.input(scale + 1)));
+  return builder.convert(TW_QUANTIZE, y, node.outputs[0]->type,
+                         quantization_of(node.input(scale), node.input(scale + 1)));
 }
 
 Translator qlinear_function(tw_function which, size_t arity) {
   return [=](Builder& builder, const Node& node) {
     std::vector<Tensor> inputs(arity);
-    for (size_t i = 0; i < arity; ++i) inputs[i] = real_input(builder, node, 3 * i);
-    return quantized_output(builder, node, builder.function(which, inputs, node.attribute("alpha", 0.01F)), 3 * arity);
+    for (size_t i = 0; i < arity; ++i) inputs[i] = qlinear_input(builder, node, 3 * i);
+    return function_of_bytes(builder, which, inputs, qlinear_ends(node, 3 * arity).output,
+                             node.attribute("alpha", 0.01F));
   };
 }
 
@@ -55,8 +64,12 @@ Tensor qlinear_concat(Builder& builder, const Node& node) {
 Tensor qlinear_softmax(Builder& builder, const Node& node) {
   tw_softmax_desc desc = TW_SOFTMAX_DESC_INIT;
   desc.axis = any_axis(node.integer("axis", -1));
-  require(node.integer("opset", 0) >= 13 || desc.axis == -1 || desc.axis + 1 == rank_of(node.input(0)), "it is over several axes");
-  return quantized_output(builder, node, builder.apply(client::create(tw_softmax_create, &desc), {real_input(builder, node, 0)}), 3);
+  require(
+      node.integer("opset", 0) >= 13 || desc.axis == -1 || desc.axis + 1 == rank_of(node.input(0)),
+      "it is over several axes");
+  return quantized_output(
+      builder, node,
+      builder.apply(client::create(tw_softmax_create, &desc), {real_input(builder, node, 0)}), 3);
 }
 
 }  // namespace
@@ -94,6 +107,16 @@ std::optional<tw_clamp> clamp_of(const Node& node) {
   return clamp.min <= clamp.max ? std::optional(clamp) : std::nullopt;
 }
 
+Tensor function_of_bytes(Builder& builder, tw_function which, const std::vector<Tensor>& inputs,
+                         tw_quantization output, float alpha) {
+  const auto &first = inputs.front().quantization, &last = inputs.back().quantization;
+  if (!first || !last) throw Refusal("an input is not quantized");
+  const tw_elementwise_desc desc = {sizeof desc,    which,  alpha, 0,
+                                    inputs[0].type, *first, *last, output};
+  return {builder.apply(client::create(tw_elementwise_create, &desc), inputs).value,
+          inputs[0].type};
+}
+
 const Node* quantizer_after(const Node& node) {
   const Node* next = node.outputs[0]->sole_reader();
   if (next != nullptr && clamp_of(*next)) next = next->outputs[0]->sole_reader();
@@ -127,12 +150,12 @@ Translators quantization_translators() {
           {"QuantizeLinear", quantize},
           {"com.microsoft.DequantizeLinear", dequantize},
           {"com.microsoft.QLinearAdd", qlinear_function(TW_ADD, 2)},
-{"com.microsoft.QLinearConcat", qlinear_concat},
-{"com.microsoft.QLinearLeakyRelu", qlinear_function(TW_LEAKY_RELU, 1)},
-{"com.microsoft.QLinearMul", qlinear_function(TW_MULTIPLY, 2)},
-{"com.microsoft.QLinearSigmoid", qlinear_function(TW_SIGMOID, 1)},
-{"com.microsoft.QLinearSoftmax", qlinear_softmax},
-{"com.microsoft.QuantizeLinear", quantize}};
+          {"com.microsoft.QLinearConcat", qlinear_concat},
+          {"com.microsoft.QLinearLeakyRelu", qlinear_function(TW_LEAKY_RELU, 1)},
+          {"com.microsoft.QLinearMul", qlinear_function(TW_MULTIPLY, 2)},
+          {"com.microsoft.QLinearSigmoid", qlinear_function(TW_SIGMOID, 1)},
+          {"com.microsoft.QLinearSoftmax", qlinear_softmax},
+          {"com.microsoft.QuantizeLinear", quantize}};
 }
 
 }  // namespace tw::ort

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "src/dispatch/machine.h"
 #include "src/operators/cost.h"
 #include "src/operators/filter/direct.h"
 #include "src/operators/quantized/plans.h"
@@ -13,12 +14,12 @@ namespace {
 
 const std::string& checked_algorithm(const PlanOptions& options) {
   const std::string& name = options.algorithm;
-  const std::string_view known[] = {"auto",  "direct",   "paired",
-                                    "int16", "winograd", "int16-winograd"};
+  const std::string_view known[] = {
+      "auto", "direct", "paired", "int16", "winograd", "int16-winograd", "paired-winograd-4x4"};
   if (std::ranges::count(known, name) == 0 && !name.starts_with("winograd-") &&
       !name.starts_with("int16-winograd-")) {
     invalid(
-        R"(algorithm is "%.40s": it must be "auto", "direct", "paired", "int16", "winograd", "winograd-HxW" or "int16-winograd")",
+        R"(algorithm is "%.40s": it must be "auto", "direct", "paired", "int16", "winograd", "winograd-HxW", "paired-winograd-4x4" or "int16-winograd")",
         name.c_str());
   }
   return name;
@@ -54,6 +55,8 @@ std::shared_ptr<const DenseWeights> DenseWeights::create(const FilterShape& filt
 
 std::unique_ptr<Plan> select_algorithm(const ConvRequest& request, const DenseWeights& weights) {
   const std::string& name = checked_algorithm(request.options);
+  if (name.starts_with("paired-"))
+    unsupported("algorithm is \"%s\": it takes weights of int8", name.c_str());
   const Panels& panels = weights.packed.panels;
   Product product = as_product(request, weights.packed);
   product.live_share = live_share(request, weights);
@@ -92,15 +95,31 @@ std::unique_ptr<Plan> select_algorithm(const ConvRequest& request, const Integer
   if (name == "paired" || name.starts_with("int16")) obstacle = "it takes weights of f32";
   if (name.starts_with("winograd-") && name != "winograd-4x4")
     obstacle = "int8 has only the 4x4 tile";
-  if (obstacle == nullptr &&
-      !weights.winograd_layout().fits(request.filter.groups, request.options.max_weight_bytes))
+  const bool must_pair = name.starts_with("paired-");
+  if (obstacle == nullptr && must_pair && !sums_at_once(weights))
+    obstacle = "its sums could pass 2^25";
+
+  const auto slots = [&](const IntegerGemmKernel& gemm) {
+    return integer_winograd_slots(request, weights, gemm);
+  };
+  const auto fits = [&](const IntegerGemmKernel& gemm) {
+    return weights.winograd_layout(gemm).fits(request.filter.groups,
+                                              request.options.max_weight_bytes);
+  };
+  const IntegerGemmKernel* gemm = &integer_kernel(Type::s16, must_pair);
+  if (obstacle == nullptr && !fits(*gemm))
     obstacle = "its weights would pass max_weight_bytes, or the limit on sizes";
-  if (name != "auto" && obstacle != nullptr)
-    unsupported("algorithm is \"%.40s\": %s", name.c_str(), obstacle);
-  const bool direct =
-      name == "auto" && (obstacle != nullptr || integer_direct_slots(request, weights) <=
-                                                    integer_winograd_slots(request, weights));
-  return direct ? plan_integer_direct(request, weights) : plan_integer_winograd(request, weights);
+  if (obstacle != nullptr) {
+    if (name != "auto") unsupported("algorithm is \"%.40s\": %s", name.c_str(), obstacle);
+    return plan_integer_direct(request, weights);
+  }
+  const IntegerGemmKernel& paired = integer_kernel(Type::s16, true);
+  if (name != "winograd-4x4" && (machine().features & feature::kSeparateAdders) != 0 &&
+      sums_at_once(weights) && fits(paired) && slots(paired) < slots(*gemm))
+    gemm = &paired;
+  return name == "auto" && integer_direct_slots(request, weights) <= slots(*gemm)
+             ? plan_integer_direct(request, weights)
+             : plan_integer_winograd(request, weights, *gemm);
 }
 
 }  // namespace tw

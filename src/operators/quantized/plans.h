@@ -11,8 +11,12 @@ double integer_direct_slots(const ConvRequest& request, const IntegerWeights& we
 std::unique_ptr<Plan> plan_integer_direct(const ConvRequest& request,
                                           const IntegerWeights& weights);
 
-double integer_winograd_slots(const ConvRequest& request, const IntegerWeights& weights);
+// Whether the output transform can take all the input channels at once, as a paired kernel needs.
+bool sums_at_once(const IntegerWeights& weights);
+double integer_winograd_slots(const ConvRequest& request, const IntegerWeights& weights,
+                              const IntegerGemmKernel& gemm);
 std::unique_ptr<Plan> plan_integer_winograd(const ConvRequest& request,
-                                            const IntegerWeights& weights);
+                                            const IntegerWeights& weights,
+                                            const IntegerGemmKernel& gemm);
 
 }  // namespace tw

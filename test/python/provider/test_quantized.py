@@ -58,12 +58,89 @@ def test_a_residual_network_is_one_partition(integer):
 
 
 @INTEGERS
-def test_the_host_still_fuses_its_own_nodes(integer):
+def test_a_classifier_is_one_partition(integer):
     m = Quantized(integer, x=(1, 16, 96, 96))
     x = m.rounded(m("Flatten", m.rounded(m("GlobalAveragePool", m.residual_blocks()))))
     m.rounded(m("Gemm", x, *m.weights_and_bias(5, 16), transB=1))
-    conversion = ["QuantizeLinear"] if integer == np.int8 else []
-    assert m.kernels(force=False) == [PROVIDER, *conversion, "QGemm", "DequantizeLinear"]
+    assert m.kernels(force=False) == [PROVIDER]
+    m.check(partitions=1, error=1.01 * SCALE)
+
+
+def test_the_host_still_fuses_a_product_of_two_variables():
+    m = Quantized(x=(1, 16, 96, 96))
+    x = m.residual_blocks()
+    m.rounded(m("MatMul", x, x))
+    assert m.kernels(force=False) == [PROVIDER, "QLinearMatMul", "DequantizeLinear"]
+
+
+@INTEGERS
+def test_silu_and_a_gate_keep_every_rounding(integer):
+    m = Quantized(integer, x=(2, 16, 12, 12))
+    x = m.rounded("x")
+    gate = m.rounded(m("Sigmoid", x), np.float32(1 / 101))
+    y = m.rounded(m("Mul", x, gate), np.float32(0.0213))
+    mean = m.rounded(m("ReduceMean", y, axes=[2, 3]), np.float32(0.00371))
+    m.check(y, m.rounded(m("Mul", y, mean), np.float32(0.0117)), partitions=1, error=1e-9)
+
+
+@INTEGERS
+@pytest.mark.parametrize("op", ["Gemm", "MatMul"])
+def test_products_with_quantized_weights(integer, op):
+    m = Quantized(integer, x=(7, 40))
+    weights = RNG.integers(-63, 64, (40, 24), np.int8)
+    scales = RNG.uniform(0.001, 0.002, 24).astype(np.float32)
+    right = m("DequantizeLinear", weights, scales, np.zeros(24, np.int8), axis=1)
+    m.rounded(m("Relu", m(op, m.rounded("x"), right)))
+    m.check(partitions=1, error=1.01 * SCALE)
+
+
+def test_a_bias_at_the_ends_of_int32():
+    m, zero = Model(np.uint8, x=(1, 2, 1, 1)), np.uint8(128)
+    one, scales = np.float32(1), np.float32([2**-25, 2**-25])
+    bias = np.int32([2**31 - 1, -(2**31)])
+    weights = np.int8([1, 1, -1, -1]).reshape(2, 2, 1, 1)
+    m("QLinearConv", "x", one, zero, weights, scales, np.zeros(2, np.int8), one, zero, bias)
+    assert m.run(x=np.full((1, 2, 1, 1), 255, np.uint8)).ravel().tolist() == [192, 64]
+
+
+@INTEGERS
+@pytest.mark.parametrize(
+    "op",
+    [
+        "Add",
+        "AveragePool",
+        "Concat",
+        "Gemm",
+        "GlobalAveragePool",
+        "LeakyRelu",
+        "MatMul",
+        "Mul",
+        "Sigmoid",
+        "Softmax",
+    ],
+)
+def test_qlinear_nodes(integer, op):
+    m = Quantized(integer, x=(6, 8) if op == "Gemm" else (2, 5, 6, 8))
+    x, y = ((m("QuantizeLinear", "x", s, m.zero), s, m.zero) for s in (SCALE, np.float32(0.031)))
+    weights = (RNG.integers(-63, 64, (8, 9), np.int8), np.float32(0.01), np.int8(0))
+    out = (np.float32(1 / 256), integer(np.iinfo(integer).min)) if op == "Softmax" else y[1:]
+    inputs, attributes = {
+        "Add": ((*x, *y, *out), {}),
+        "AveragePool": (
+            (*x, *out),
+            {"kernel_shape": [3, 3], "pads": [1] * 4, "count_include_pad": 1},
+        ),
+        "Concat": ((*out, *x, *y), {"axis": 1}),
+        "Gemm": ((*x, *weights, RNG.integers(-999, 999, 9, np.int32), *out), {}),
+        "LeakyRelu": ((*x, *out), {"alpha": 0.2}),
+        "MatMul": ((*x, *weights, *out), {}),
+        "Mul": ((*x, *y, *out), {}),
+        "Softmax": ((*x, *out), {"axis": -1, "opset": 13}),
+    }.get(op, ((*x, *out), {}))
+    domain = "" if op == "MatMul" else "com.microsoft"
+    result = m("QGemm" if op == "Gemm" else "QLinear" + op, *inputs, domain=domain, **attributes)
+    m("DequantizeLinear", result, *out)
+    m.check(partitions=1, error=1.01 * out[0])
 
 
 def test_cheap_nodes_between_the_hosts_keep_its_fusions():
