@@ -32,7 +32,8 @@ target_compile_definitions(tilewright_objects PRIVATE TILEWRIGHT_VERSION="${PROJ
 target_compile_options(tilewright_objects PRIVATE $<$<NOT:$<CONFIG:Debug,MinSizeRel,Sanitize>>:-O2>)
 # Their plain loops pass over every weight at start-up, and need the vectors that -O3 gives them.
 set_source_files_properties(src/operators/gemm/balance.cc src/operators/gemm/int16.cc
-  src/operators/gemm/paired.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+  src/operators/gemm/paired.cc src/operators/quantized/weights.cc
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 # Only loops gain from alignment.
 target_compile_options(tilewright_objects PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-align-jumps>)
 target_include_directories(tilewright_objects PUBLIC include . "${TILEWRIGHT_GENERATED}")

@@ -196,7 +196,7 @@ typedef struct tw_conv2d_desc {
 
 TW_API tw_status tw_conv2d_create(const tw_conv2d_desc* desc, tw_operator** op);
 
-/* Transposed convolution of floats, with convolution's error bounds. Each input pixel adds its
+/* Transposed convolution, with convolution's types and error bounds. Each input pixel adds its
  * product with the kernel to the output, `stride` further on than its neighbour's. An output length
  * is (length - 1) * stride + dilation * (kernel - 1) + 1 + output_padding - both paddings, so
  * padding crops. With same_padding it is length * stride, or the length with no padding if that is
@@ -212,16 +212,16 @@ typedef struct tw_conv_transpose2d_desc {
    * groups, as in ONNX and PyTorch. */
   const void* weights;
   tw_weight_order weight_order;
-  tw_type weight_type; /* TW_F32 or TW_F16; each plan's input may be either */
-  const float* bias;   /* one for each output channel, or NULL */
+  tw_arithmetic arithmetic; /* any but dynamically quantized */
+  const void* bias;         /* one for each output channel, or NULL */
   tw_clamp clamp;
   tw_window_flags window_flags;
 } tw_conv_transpose2d_desc;
 
 /* clang-format off */
 #define TW_CONV_TRANSPOSE2D_DESC_INIT \
-  {sizeof(tw_conv_transpose2d_desc), TW_WINDOW_INIT, {0, 0}, 0, 0, 1, NULL, TW_OHWI, TW_F32, NULL, \
-   TW_CLAMP_INIT, 0}
+  {sizeof(tw_conv_transpose2d_desc), TW_WINDOW_INIT, {0, 0}, 0, 0, 1, NULL, TW_OHWI, \
+   TW_ARITHMETIC_INIT, NULL, TW_CLAMP_INIT, 0}
 /* clang-format on */
 
 TW_API tw_status tw_conv_transpose2d_create(const tw_conv_transpose2d_desc* desc, tw_operator** op);
@@ -581,8 +581,8 @@ typedef struct tw_conv_transpose3d_desc {
   size_t groups;
   const void* weights;
   tw_weight_order weight_order;
-  tw_type weight_type;
-  const float* bias;
+  tw_arithmetic arithmetic;
+  const void* bias;
   tw_clamp clamp;
   tw_window_flags window_flags;
 } tw_conv_transpose3d_desc;
@@ -614,8 +614,8 @@ typedef struct tw_resize3d_desc {
   {sizeof(tw_conv3d_desc), TW_WINDOW3D_INIT, 0, 0, 1, NULL, TW_OHWI, NULL, TW_CLAMP_INIT, \
    TW_ARITHMETIC_INIT, 0}
 #define TW_CONV_TRANSPOSE3D_DESC_INIT \
-  {sizeof(tw_conv_transpose3d_desc), TW_WINDOW3D_INIT, {0, 0, 0}, 0, 0, 1, NULL, TW_OHWI, TW_F32, \
-   NULL, TW_CLAMP_INIT, 0}
+  {sizeof(tw_conv_transpose3d_desc), TW_WINDOW3D_INIT, {0, 0, 0}, 0, 0, 1, NULL, TW_OHWI, \
+   TW_ARITHMETIC_INIT, NULL, TW_CLAMP_INIT, 0}
 #define TW_POOL3D_DESC_INIT \
   {sizeof(tw_pool3d_desc), TW_WINDOW3D_INIT, false, false, false, TW_CLAMP_INIT, \
    TW_QUANTIZATION_INIT, TW_QUANTIZATION_INIT, 0}
@@ -822,8 +822,9 @@ typedef struct tw_plan_desc {
    * have "direct" and "winograd-HxW" for an output tile of H by W; "winograd" is the best of
    * those. They and the products with constant weights of f32 also have "paired", whose error is at
    * most 2e-6 * the norm of an output's inputs * the norm of its weights. "int16" and
-   * "int16-winograd" are those of TW_FAST, and naming one implies that. One that cannot serve the
-   * operator within its error bound is TW_UNSUPPORTED. */
+   * "int16-winograd" are those of TW_FAST, and naming one implies that. On int8,
+   * "paired-winograd-4x4" gives the same results as the rest. One that cannot serve the operator
+   * within its error bound is TW_UNSUPPORTED. */
   const char* algorithm;
   /* Whether weights stay in cache between runs. In a network they do not. It lets the plan keep
    * larger transformed weights. */

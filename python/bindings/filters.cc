@@ -44,7 +44,7 @@ struct Scaling {
   Quantization output;
 };
 
-// Fills in what the two descriptors have in common. Each input decides the tensors' type.
+// Fills in what the descriptors have in common. Each input decides the tensors' type.
 template <class Class, class Desc>
 void construct(Class* self, Desc desc, const Array& weights, nb::handle bias_object,
                const Bounds& clamp, const Scaling& scaling) {
@@ -57,10 +57,9 @@ void construct(Class* self, Desc desc, const Array& weights, nb::handle bias_obj
         "the weights are quantized, so weight_scales are needed, and for a quantized input both "
         "input_quant and output_quant");
   const bool dynamic = quantized && !scaling.input;
-  desc.output_channels = weights.layout.dims[0];
   const Array bias = read_bias(bias_object, desc.output_channels, quantized && !dynamic);
   const Array scales = scaled ? read_scales(scaling.weight_scales) : Array{};
-  
+
   desc.weights = weights.array.data();
   desc.bias = data_of(bias);
   desc.clamp = to_clamp(clamp);
@@ -115,6 +114,7 @@ void bind_conv(nb::module_& module, const char* name, const char* doc, const Des
                 to_window<decltype(desc.window)>(weights.kernel(), stride, padding, dilation);
             desc.groups = to_size(groups, "groups");
             desc.input_channels = weights.inner_channels(desc.groups);
+            desc.output_channels = weights.layout.dims[0];
 
             const size_t cap =
                 max_weight_bytes ? to_size(*max_weight_bytes, "max_weight_bytes") : SIZE_MAX;
@@ -145,7 +145,8 @@ void bind_conv_transpose(nb::module_& module, const char* name, const char* doc,
               const Sizes& stride, const Padding& padding, const Sizes& output_padding,
               const Sizes& dilation, int64_t groups, const Bounds& clamp,
               const std::string& algorithm, const std::string& weight_order,
-              const std::string& precision) {
+              const Quantization& input, nb::handle weight_scales, int32_t weight_zero_point,
+              const Quantization& output, const std::string& precision) {
             const FilterWeights weights(weights_object, weight_order, orders);
             Desc desc = defaults;
             desc.window =
@@ -155,19 +156,18 @@ void bind_conv_transpose(nb::module_& module, const char* name, const char* doc,
             desc.input_channels = weights.inner_channels(desc.groups);
             desc.output_channels = weights.layout.dims[0];
             if (!weights.channels_last) std::swap(desc.input_channels, desc.output_channels);
-            const Array bias = read_bias(bias_object, desc.output_channels);
-            desc.weights = weights.array.data(), desc.weight_type = weights.layout.type;
+
             desc.weight_order = weights.channels_last ? TW_OHWI : TW_IOHW;
-            desc.bias = static_cast<const float*>(data_of(bias));
-            desc.clamp = to_clamp(clamp);
             const tw_precision chosen = to_precision(precision);
-            new (self) ConvTranspose(desc);
+            construct(self, desc, weights, bias_object, clamp,
+                      {input, weight_scales, weight_zero_point, output});
             self->algorithm = algorithm, self->options.precision = chosen;
           },
           nb::arg(weights_name), "bias"_a = nb::none(), nb::kw_only(), "stride"_a = 1,
           "padding"_a = 0, "output_padding"_a = 0, "dilation"_a = 1, "groups"_a = 1,
           "clamp"_a = nb::none(), "algorithm"_a = "auto", "weight_order"_a = orders[0],
-          "precision"_a = "full");
+          "input_quant"_a = nb::none(), "weight_scales"_a = nb::none(), "weight_zero_point"_a = 0,
+          "output_quant"_a = nb::none(), "precision"_a = "full");
 }
 
 void bind_matmul(nb::module_& module) {
@@ -226,6 +226,7 @@ void bind_filters(nb::module_& module) {
             const tw_precision chosen = to_precision(precision);
             const Array weights = read_weights(weights_object, 2, "[N, K]");
             tw_fully_connected_desc desc = TW_FULLY_CONNECTED_DESC_INIT;
+            desc.output_channels = weights.layout.dims[0],
             desc.input_channels = weights.layout.dims[1];
             construct(self, desc, weights, bias_object, clamp,
                       {input, weight_scales, weight_zero_point, output});

@@ -13,7 +13,7 @@ struct Layer {
         bias(gaussian(outputs)) {
     weights.values = gaussian(product(weights.shape), 1 / std::sqrt(input[3] / groups));
     desc.input_channels = input[3], desc.output_channels = outputs, desc.groups = groups;
-    desc.weight_order = TW_IOHW;
+    desc.weight_order = TW_IOHW, desc.arithmetic.type = TW_TYPE_NONE;
     std::ranges::copy(kernel, desc.window.kernel);
     std::ranges::fill(desc.window.stride, stride);
   }
@@ -61,11 +61,14 @@ struct Layer {
         {groups, weights.shape[0] / groups, weights.shape[1], weights.shape[2] * weights.shape[3]},
         weights.values};
     const Tensor data(
-        desc.weight_type, {weights.values.size()}, {},
+        desc.arithmetic.weight_type, {weights.values.size()}, {},
         desc.weight_order == TW_IOHW ? weights.values : transposed(grouped, {0, 2, 3, 1}).values);
     const std::vector<float> offsets = floats(bias);
+    const std::vector<int32_t> steps(bias.begin(), bias.end());
     tw_conv_transpose2d_desc whole = desc;
-    whole.weights = data.data(), whole.bias = offsets.data();
+    whole.weights = data.data();
+    whole.bias = is_quantized(desc.arithmetic.weight_type) ? static_cast<const void*>(steps.data())
+                                                           : offsets.data();
     return client::create(tw_conv_transpose2d_create, &whole);
   }
 
@@ -80,7 +83,7 @@ struct Layer {
     const Array y = exact();
     const Result result = (*this)(type, algorithm);
     ASSERT_EQ(result.shape, y.shape);
-    const double bound = type == TW_F32 && desc.weight_type == TW_F32 ? 2e-5 : 4e-3;
+    const double bound = type == TW_F32 && desc.arithmetic.weight_type == TW_F32 ? 2e-5 : 4e-3;
     EXPECT_TRUE(near(result.values, mapped(TW_CLAMP, {y}, desc.clamp.min, desc.clamp.max).values,
                      bound * std::max(largest_magnitude(y.values), 1.0)))
         << PrintToString(x.shape) << " by " << PrintToString(weights.shape) << ", stride "
@@ -112,7 +115,7 @@ TEST(ConvTranspose, Random) {
       desc.window.padding[axis + 2] = pick(0, room - desc.window.padding[axis]);
     }
     desc.weight_order = chance(0.5) ? TW_OHWI : TW_IOHW;
-    desc.weight_type = chance(0.8) ? TW_F32 : TW_F16;
+    desc.arithmetic.weight_type = chance(0.8) ? TW_F32 : TW_F16;
     if (chance(0.3)) desc.clamp = {-0.5, 1};
     layer.check(chance(0.7) ? TW_F32 : TW_F16);
   }
@@ -149,6 +152,37 @@ TEST(ConvTranspose, Refusals) {
   layer.desc.weight_order = TW_OIHW;
   EXPECT_INVALID("TW_IOHW", layer());
   EXPECT_UNSUPPORTED("4225 phases", Layer({1, 1, 1, 1}, 1, {65, 65}, 65).create());
+}
+
+TEST(ConvTranspose, Quantized) {
+  for (int i = 0; i < cases(100); ++i) {
+    const size_t groups = pick_from<size_t>({1, 1, 2, 8}), outputs = groups * pick(1, 40 / groups);
+    Layer layer({pick(1, 2), pick(2, 6), pick(2, 15), groups * pick(1, 9)}, outputs,
+                {pick(1, 4), pick(1, 4)}, pick(1, 3), groups);
+    const tw_type type = pick_from<tw_type>({TW_S8, TW_U8});
+    tw_arithmetic& arithmetic = layer.desc.arithmetic;
+    arithmetic.weight_type = TW_S8, arithmetic.input = random_quantization(type),
+    arithmetic.output = random_quantization(type);
+    std::vector<float> scales;
+    for (const double value : gaussian(outputs))
+      scales.push_back(static_cast<float>(std::exp(value) / 400 * arithmetic.output.scale /
+                                          arithmetic.input.scale));
+    arithmetic.weight_scales = scales.data(), arithmetic.weight_scale_count = outputs;
+    layer.desc.weight_order = chance(0.5) ? TW_IOHW : TW_OHWI;
+    layer.desc.window.padding[0] = pick(0, 1), layer.desc.output_padding[1] = pick(0, 2);
+    if (chance(0.4)) layer.desc.clamp = {0, 40 * arithmetic.output.scale};
+    layer.x.values = random_values(type, layer.x.values.size());
+    layer.weights.values = random_values(TW_S8, layer.weights.values.size());
+    layer.bias = integers(outputs, -9999, 9999);
+
+    const Result result = layer(type);
+    for (double& value : layer.x.values) value -= arithmetic.input.zero_point;
+    Expected expected = {type, arithmetic.input, arithmetic.output, layer.desc.clamp};
+    size_t index = 0;
+    for (const double sum : layer.exact().values)
+      expected.add(sum * arithmetic.input.scale * scales[index++ % outputs]);
+    ASSERT_TRUE(expected.matches(result.values));
+  }
 }
 
 }  // namespace

@@ -176,7 +176,7 @@ TEST_F(Wild, TransposedConvolution) {
         wild(groups),
         nullptr,
         static_cast<tw_weight_order>(wild(pick_from<size_t>({TW_OHWI, TW_IOHW}))),
-        wild_int(TW_F32, TW_F16),
+        {TW_TYPE_NONE, wild_int(TW_F32, TW_F16), {}, {}, nullptr, 0, 0},
         nullptr,
         wild_clamp(),
         wild(pick(0, 1))};
@@ -210,11 +210,11 @@ TEST_F(Wild, Volumes) {
            wild(groups),
            weights,
            TW_IOHW,
-           floats,
+           wild_arithmetic(type, scale),
            nullptr,
            wild_clamp(),
            wild(0)},
-          wild_layout(floats, shape));
+          wild_layout(type, shape));
     drive(chance(0.5) ? tw_max_pool3d_create : tw_average_pool3d_create,
           {sizeof(tw_pool3d_desc), window, chance(0.1), chance(0.3), chance(0.5), wild_clamp(),
            wild_quantization(), wild_quantization(), wild(0)},
@@ -384,7 +384,14 @@ TEST_F(Wild, Elementwise) {
     const tw_type type = wild_int(TW_F32, TW_F16);
     const Shape shape = any_shape(pick(0, TW_MAX_RANK));
     drive(tw_elementwise_create,
-          {sizeof(tw_elementwise_desc), function, wild_float(1), wild_float(2), wild_int(0, 0), {}, {}, {}},
+          {sizeof(tw_elementwise_desc),
+           function,
+           wild_float(1),
+           wild_float(2),
+           wild_int(0, 0),
+           {},
+           {},
+           {}},
           wild_layout(type, shape),
           function <= TW_PRELU ? wild_layout(type, shape) : tw_layout TW_LAYOUT_INIT);
   }

@@ -22,3 +22,15 @@ def test_it_is_a_convolution_of_the_spread_input(normal):
 def test_refusals(normal, message, options):
     with pytest.raises(ValueError, match=message):
         tw.ConvTranspose2d(normal(4, 2, 2, 4), **options)
+
+
+def test_quantized():
+    op = tw.ConvTranspose2d(
+        np.full((1, 1, 1, 1), 3, np.int8),
+        np.int32([10]),
+        stride=2,
+        input_quant=(1.0, 100),
+        weight_scales=0.5,
+        output_quant=(1.0, 20),
+    )
+    assert op(np.uint8([102, 96]).reshape(1, 1, 2, 1)).ravel().tolist() == [28, 25, 19]

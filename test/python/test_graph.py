@@ -124,3 +124,16 @@ def test_extreme_scales_fuse_into_a_product(normal, scales):
     graph = tw.Graph()
     graph.output(graph.apply(tw.FullyConnected(weights), graph.input()) * scales[2])
     reference.assert_close(graph(x), np.float64(x) @ np.float64(weights).T * scales[2])
+
+
+def test_quantized_functions_follow_a_quantized_layer_in_its_step():
+    quant = {"input_quant": (0.5, 128), "output_quant": (0.25, 100)}
+    conv = tw.Conv2d(np.eye(4, dtype=np.int8).reshape(4, 1, 1, 4), weight_scales=1, **quant)
+    relu = tw.Elementwise("relu", dtype="uint8", input_quant=(0.25, 100), output_quant=(1.0, 0))
+    add = tw.Elementwise("add", dtype="uint8", input_quant=(1.0, 0), right_quant=(0.5, 128))
+    graph = tw.Graph()
+    value = graph.input(dtype="uint8")
+    graph.output(graph.apply(add, graph.apply(relu, graph.apply(conv, value)), value))
+    x = np.uint8([120, 132, 136, 140]).reshape(1, 1, 1, 4)
+    assert graph(x).ravel().tolist() == add(relu(conv(x)), x).ravel().tolist() == [0, 4, 8, 12]
+    assert len(graph.plan(x).steps) == 1

@@ -12,8 +12,6 @@
 namespace tw::ort {
 namespace {
 
-
-
 client::Operator create_operator(const tw_conv2d_desc& desc) {
   return client::create(tw_conv2d_create, &desc);
 }
@@ -71,9 +69,11 @@ Tensor convolve_8_bits(Builder& builder, const Node& node, const Tensor& x,
   const tw_layout layout = layout_of(weights.values);
   const Convolution convolution(node, layout);
   const auto create = [&] {
-    return convolution.create(weights.values.data(), weights.bias(), weights.arithmetic(x.type, ends), ends.clamp);
+    return convolution.create(weights.values.data(), weights.bias(),
+                              weights.arithmetic(x.type, ends), ends.clamp);
   };
-  return from_nhwc(builder, builder.apply_packed(create, to_nhwc(builder, x, layout.rank)), layout.rank);
+  return from_nhwc(builder, builder.apply_packed(create, to_nhwc(builder, x, layout.rank)),
+                   layout.rank);
 }
 
 Tensor convolve_floats(Builder& builder, const Node& node, const Tensor& x) {
@@ -94,7 +94,8 @@ Tensor convolve_floats(Builder& builder, const Node& node, const Tensor& x) {
 
 Tensor conv(Builder& builder, const Node& node) {
   const auto quantized = [&](const Tensor& x, const Requantization& ends) {
-    return convolve_8_bits(builder, node, x, QuantizedWeights::dequantized_for(node, 0, ends), ends);
+    return convolve_8_bits(builder, node, x, QuantizedWeights::dequantized_for(node, 0, ends),
+                           ends);
   };
   if (const std::optional<Tensor> y = in_8_bits(builder, node, quantized)) return *y;
   return convolve_floats(builder, node, builder.floating(node.input(0)));
@@ -106,7 +107,8 @@ Tensor fused_conv(Builder& builder, const Node& node) {
 }
 
 Tensor qlinear_conv(Builder& builder, const Node& node) {
-  return convolve_8_bits(builder, node, builder.stored(node.input(0)), {node, 3, 0, node.input(8)}, qlinear_ends(node, 6));
+  return convolve_8_bits(builder, node, builder.stored(node.input(0)), {node, 3, 0, node.input(8)},
+                         qlinear_ends(node, 6));
 }
 
 template <class Desc>
@@ -128,16 +130,29 @@ Tensor convolve_transposed(Builder& builder, const Node& node, Desc desc,
   desc.input_channels = layout.dims[0];
   desc.output_channels = layout.dims[1] * desc.groups;
   desc.weight_order = TW_IOHW;
+  const auto convolve = [&](const Tensor& x, const auto& create) {
+    return from_nhwc(builder, builder.apply_packed(create, to_nhwc(builder, x, layout.rank)),
+                     layout.rank);
+  };
+  const auto quantized = [&](const Tensor& x, const Requantization& ends) {
+    require(desc.groups == 1, "its groups share their scales");
+    const QuantizedWeights source = QuantizedWeights::dequantized_for(node, 1, ends);
+    Desc own = desc;
+    own.weights = source.values.data(), own.bias = source.bias();
+    own.arithmetic = source.arithmetic(x.type, ends), own.clamp = ends.clamp;
+    return convolve(x, [&] { return client::create(constructor, &own); });
+  };
+  if (const std::optional<Tensor> y = in_8_bits(builder, node, quantized)) return *y;
+
   const Floats bias = bias_of(node.input(2), desc.output_channels);
   const auto create = [&] {
     const FloatWeights source(weights);
     desc.weights = source.data;
-    desc.weight_type = source.type;
+    desc.arithmetic.type = TW_TYPE_NONE, desc.arithmetic.weight_type = source.type;
     desc.bias = node.input(2) != nullptr ? bias.data() : nullptr;
     return client::create(constructor, &desc);
   };
-  const Tensor x = to_nhwc(builder, builder.floating(node.input(0)), layout.rank);
-  return from_nhwc(builder, builder.apply_packed(create, x), layout.rank);
+  return convolve(builder.floating(node.input(0)), create);
 }
 
 Tensor conv_transpose(Builder& builder, const Node& node) {

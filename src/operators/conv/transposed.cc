@@ -187,9 +187,14 @@ class TransposedPlan final : public Plan {
   void plan_bias(ChannelEpilogue epilogue) {
     bias_ = std::move(epilogue.bias);
     bias_.resize(extents.channels + kMaxLanes);
+    const float zero = epilogue.zero_point;
     fill_ = plan_expression(
         {.inputs = {dense_layout(TW_F32, {&extents.channels, 1})}, .outputs = tensors.outputs},
-        {{.function = TW_CAST, .terms = {Term::input(0)}, .clamp = epilogue.clamp}});
+        {{.function = is_quantized(type_of(tensors.output().type)) ? TW_QUANTIZE : TW_CAST,
+          .terms = {Term::input(0)},
+          .alpha = 1,
+          .beta = zero,
+          .clamp = {epilogue.clamp.min + zero, epilogue.clamp.max + zero}}});
     cost.slots += fill_->cost.slots;
     scratch_bytes = std::max(scratch_bytes, fill_->scratch_bytes);
   }
@@ -206,15 +211,13 @@ struct TransposedDesc {
   explicit TransposedDesc(const auto& given)
       : filter(filter_desc(given)),
         window(Window::of(given.window, given.window_flags)),
-        weight_order(given.weight_order),
-        weight_type(given.weight_type) {
+        weight_order(given.weight_order) {
     if (weight_order != TW_OHWI && weight_order != TW_IOHW)
       invalid("weight_order is %d: it must be TW_OHWI or TW_IOHW", weight_order);
-    if (weight_type != TW_F32 && weight_type != TW_F16)
-      invalid("weight_type is %s: it must be f32 or f16", type_name(weight_type));
+
     if (const size_t most = std::ranges::max(given.output_padding); most > kMaxWindow)
       invalid("output_padding is %zu: it must be at most %zu", most, kMaxWindow);
-    filter.arithmetic.type = TW_TYPE_NONE;
+    filter.arithmetic = given.arithmetic;
     for (size_t axis = 0; axis < window.axes; ++axis)
       output_padding[axis] = given.output_padding[(axis + window.axes - 2) % window.axes];
   }
@@ -223,7 +226,6 @@ struct TransposedDesc {
   Window window;
   Amounts output_padding = {};
   tw_weight_order weight_order;
-  tw_type weight_type;
 };
 
 class TransposedConvolution final : public Operator {
@@ -238,15 +240,27 @@ class TransposedConvolution final : public Operator {
         phases > kMaxPhases)
       unsupported("the kernel and the stride make %.0f phases: the limit is %zu", phases,
                   kMaxPhases);
+    if (filter_.is_dynamic())
+      unsupported("a transposed convolution cannot be quantized at run time");
+    if (is_quantized(filter_.weight_type) && desc.filter.bias != nullptr) {
+      const auto* bias = static_cast<const int32_t*>(desc.filter.bias);
+      for (size_t i = 0; i < desc.filter.output_channels; ++i)
+        bias_in_steps_.push_back(static_cast<float>(bias[i]) * filter_.epilogue.scales[i]);
+    }
+    // A phase of one tap would keep weights of f16, and convert them for every few pixels.
     std::vector<float> widened;
-    if (desc.weight_type == TW_F16)
+    if (filter_.weight_type == Type::f16)
       widened = widened_f16(desc.filter.weights, desc.filter.output_channels * filter_.depth());
-    const float* weights =
+    const auto* floats =
         widened.empty() ? static_cast<const float*>(desc.filter.weights) : widened.data();
     for (const AxisPhase& deep : axes_[kDepthAxis].phases) {
       for (const AxisPhase& down : axes_[0].phases) {
-        for (const AxisPhase& across : axes_[1].phases)
-          add_phase({{&down, &across, &deep}, nullptr}, desc, weights);
+        for (const AxisPhase& across : axes_[1].phases) {
+          const Phase phase = {{&down, &across, &deep}, nullptr};
+          is_quantized(filter_.weight_type)
+              ? add_phase(phase, desc, static_cast<const uint8_t*>(desc.filter.weights))
+              : add_phase(phase, desc, floats);
+        }
       }
     }
   }
@@ -276,8 +290,12 @@ class TransposedConvolution final : public Operator {
                                 });
     if (lacks_winograd && options.algorithm != "paired" && options.algorithm != "int16")
       require_direct(options);
-    ChannelEpilogue epilogue = filter_.epilogue;
-    epilogue.append(options.fused);
+    ChannelEpilogue epilogue = filter_.epilogue_for(type_of(tensors.input().type));
+    if (is_quantized(filter_.weight_type)) {
+      epilogue.bias = bias_in_steps_;
+    } else {
+      epilogue.append(options.fused);
+    }
     const bool is_volume = filter_.window.axes == 3;
     const auto plan_images = [&](const Tensors& images) {
       return std::make_unique<TransposedPlan>(images, axes_, is_volume, phases_, options, epilogue);
@@ -286,7 +304,8 @@ class TransposedConvolution final : public Operator {
   }
 
  private:
-  void add_phase(Phase phase, const TransposedDesc& whole, const float* weights) {
+  template <class Weight>
+  void add_phase(Phase phase, const TransposedDesc& whole, const Weight* weights) {
     Window window = {TW_WINDOW_INIT, 0, whole.window.axes};
     for (size_t axis = 0; axis < window.axes; ++axis) {
       const AxisPhase& along = *phase.axes[axis];
@@ -316,10 +335,11 @@ class TransposedConvolution final : public Operator {
     const size_t input_stride = ohwi ? 1 : outputs * taps,
                  output_stride = ohwi ? taps * inputs : taps, tap_stride = ohwi ? inputs : 1;
     tw_conv2d_desc desc = whole.filter;
-    std::vector<float> own(desc.output_channels * own_taps.size() * inputs);
-    float* next = own.data();
+    if (filter_.weight_type == Type::f16) desc.arithmetic.weight_type = TW_F32;
+    std::vector<Weight> own(desc.output_channels * own_taps.size() * inputs);
+    Weight* next = own.data();
     for (size_t output = 0; output < desc.output_channels; ++output) {
-      const float* channel =
+      const Weight* channel =
           weights + output / outputs * outputs * taps * inputs + output % outputs * output_stride;
       for (const size_t tap : own_taps) {
         for (size_t i = 0; i < inputs; ++i) *next++ = channel[tap * tap_stride + i * input_stride];
@@ -333,6 +353,7 @@ class TransposedConvolution final : public Operator {
   Filter filter_;
   Axes axes_;
   std::vector<Phase> phases_;
+  std::vector<float> bias_in_steps_;  // of a quantized output
 };
 
 }  // namespace
@@ -348,6 +369,7 @@ std::shared_ptr<Operator> create(const tw_conv_transpose3d_desc& desc) {
 std::shared_ptr<const Operator> fold_upsampling(const Filter& filter, const PackedWeights& weights,
                                                 std::array<size_t, 2> factors) {
   tw_conv_transpose2d_desc desc = TW_CONV_TRANSPOSE2D_DESC_INIT;
+  desc.arithmetic.type = TW_TYPE_NONE;
   const size_t* kernel = filter.window.kernel;
   for (size_t dimension = 0; dimension < 2; ++dimension) {
     if (filter.window.stride[dimension] * filter.window.dilation[dimension] != 1) return nullptr;

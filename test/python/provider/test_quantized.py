@@ -94,6 +94,18 @@ def test_products_with_quantized_weights(integer, op):
     m.check(partitions=1, error=1.01 * SCALE)
 
 
+@INTEGERS
+@pytest.mark.parametrize("kernel", [1, 2, 3])
+def test_a_transposed_convolution(integer, kernel):
+    m = Quantized(integer, x=(1, 16, 5, 7))
+    scales = RNG.uniform(0.001, 0.002, 9).astype(np.float32)
+    weights = RNG.integers(-63, 64, (16, 9, kernel, kernel), np.int8)
+    weights = m("DequantizeLinear", weights, scales, np.zeros(9, np.int8), axis=1)
+    bias = m("DequantizeLinear", RNG.integers(-9999, 9999, 9, np.int32), SCALE * scales, axis=0)
+    m.rounded(m("ConvTranspose", m.rounded("x"), weights, bias, strides=[2, 2]))
+    m.check(partitions=1, error=1.01 * SCALE)
+
+
 def test_a_bias_at_the_ends_of_int32():
     m, zero = Model(np.uint8, x=(1, 2, 1, 1)), np.uint8(128)
     one, scales = np.float32(1), np.float32([2**-25, 2**-25])
