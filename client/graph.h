@@ -42,7 +42,7 @@ class Graph {
   tw_value function(const std::string& name, tw_function which, const Values& inputs,
                     float alpha = 0, float beta = 0, tw_type output_type = TW_TYPE_NONE) {
     tw_elementwise_desc desc = TW_ELEMENTWISE_DESC_INIT;
- desc.function = which, desc.alpha = alpha, desc.beta = beta, desc.output_type = output_type;
+    desc.function = which, desc.alpha = alpha, desc.beta = beta, desc.output_type = output_type;
     return apply(name, create(tw_elementwise_create, &desc), inputs);
   }
   tw_value transpose(const std::string& name, tw_value x, const std::vector<int32_t>& permutation) {

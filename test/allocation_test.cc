@@ -136,7 +136,7 @@ TEST(Allocation, Graph) {
   conv.input_channels = conv.output_channels = 8;
   conv.weights = ones.data();
   tw_elementwise_desc silu = TW_ELEMENTWISE_DESC_INIT;
- silu.function = TW_SILU;
+  silu.function = TW_SILU;
   const tw_batch_norm_desc norm = {sizeof norm, 8,       ones.data(), ones.data(),
                                    nullptr,     nullptr, 1,           -1};
   const Tensor input(TW_F32, {1, 9, 9, 8}, {}, gaussian(size_t{9} * 9 * 8));

@@ -20,7 +20,8 @@ using Sizes = std::variant<int64_t, std::vector<int64_t>>;
 using Padding = std::variant<int64_t, std::vector<int64_t>, std::string>;
 using Quantization = std::optional<std::pair<float, int32_t>>;
 inline tw_quantization to_quantization(const Quantization& given) {
-  return given ? tw_quantization{given->first, given->second} : tw_quantization TW_QUANTIZATION_INIT;
+  return given ? tw_quantization{given->first, given->second}
+               : tw_quantization TW_QUANTIZATION_INIT;
 }
 using Bounds = std::optional<std::pair<std::optional<float>, std::optional<float>>>;
 

@@ -10,7 +10,7 @@ using namespace nb::literals;
 // The output is quantized as the input is, unless told otherwise.
 void read_quantization(const Quantization& input, const Quantization& output, auto& desc) {
   desc.input_quantization = to_quantization(input);
- desc.output_quantization = to_quantization(output ? output : input);
+  desc.output_quantization = to_quantization(output ? output : input);
 }
 
 // Fills in a tw_pooling or a tw_pool3d_desc.

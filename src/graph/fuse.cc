@@ -42,7 +42,8 @@ std::optional<Part> conformed(Part part, size_t input, const View& result) {
 bool holds_bytes(const View& view) { return is_quantized(type_of(view.layout.type)); }
 
 bool maps_bytes(const Part& part) {
-  return part.expression.back().function == TW_QUANTIZE && std::ranges::all_of(part.inputs, holds_bytes);
+  return part.expression.back().function == TW_QUANTIZE &&
+         std::ranges::all_of(part.inputs, holds_bytes);
 }
 
 // Whether an operator can take this view as its output or its residual.
@@ -193,11 +194,14 @@ class Fuser {
                         writer.inputs.size() + reader.inputs.size() + kResidual <= kMaxInputs;
       const bool keeps_f32 = writer.outputs[kOutput].layout.type == TW_F32 || !writer.rounds;
       const bool may_join = on_bytes ? maps_bytes(writer) && maps_bytes(reader) : keeps_f32;
-      std::optional<Part> both = fits && may_join ? conformed(reader, input, writer.outputs[kOutput]) : std::nullopt;
+      std::optional<Part> both =
+          fits && may_join ? conformed(reader, input, writer.outputs[kOutput]) : std::nullopt;
       if (!both) continue;
 
       Expression first = writer.expression;
-      if (on_bytes) first.back().clamp = compose(first.back().clamp, value_range(type_of(writer.outputs[kOutput].layout.type)));
+      if (on_bytes)
+        first.back().clamp =
+            compose(first.back().clamp, value_range(type_of(writer.outputs[kOutput].layout.type)));
       for_each_term(both->expression, [&](Term& term) {
         if (term.kind == Term::Kind::result) term.index += first.size();
         if (term == Term::input(input)) term = Term::result(first.size() - 1);
@@ -227,8 +231,8 @@ class Fuser {
       const Part& head = operations_[*candidate].parts[0];
       const View& result = head.outputs[kOutput];
       if (!head.op || head.op->fusion() == Fusion::none ||
-          !(is_float(type_of(result.layout.type)) || (holds_bytes(result) && maps_bytes(reader))) || head.inputs.size() > kResidual ||
-          clamps(head.options.fused.clamp))
+          !(is_float(type_of(result.layout.type)) || (holds_bytes(result) && maps_bytes(reader))) ||
+          head.inputs.size() > kResidual || clamps(head.options.fused.clamp))
         continue;
       std::optional<Part> part = conformed(reader, i, result);
       if (part && suits(*head.op, part->outputs[kOutput], result.layout.type))

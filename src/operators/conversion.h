@@ -16,7 +16,9 @@ Type arithmetic_type(tw_type type, const char* name);
 void check_scale(float scale, const char* name);
 void check_zero_point(int32_t zero_point, Type type, const char* name);
 
-constexpr Clamp value_range(Type bytes) { return {1.0F * lowest_value(bytes), lowest_value(bytes) + 255.0F}; }
+constexpr Clamp value_range(Type bytes) {
+  return {1.0F * lowest_value(bytes), lowest_value(bytes) + 255.0F};
+}
 
 // Real bounds as values of this quantization.
 Clamp quantized_bounds(Clamp clamp, const tw_quantization& quantization, Type type);

@@ -40,7 +40,8 @@ struct Stage {
   bool observes = false;
 };
 
-// How much of an epilogue an operator on floats can take over.
+// How much of an epilogue an operator can take over, on floats. Unless that is none, an expression
+// may follow it in place, on 8-bit values too.
 enum class Fusion : uint8_t { none, clamp, all };
 
 class Operator {

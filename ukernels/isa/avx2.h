@@ -94,18 +94,23 @@ TW_INLINE __m128i low_bytes(I32 a, I32 b) {
 }
 TW_INLINE U8 join_low_bytes(auto... parts) {
   I32 joined = {}, place = {0, 1, 2, 3, 0, 1, 2, 3};
-  ((joined |= I32(_mm256_shuffle_epi8(__m256i(parts), __m256i((place != 0) | 0x0c080400))), place -= 1), ...);
-  return U8(_mm256_permutevar8x32_epi32(__m256i(joined), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+  ((joined |= I32(_mm256_shuffle_epi8(__m256i(parts), __m256i((place != 0) | 0x0c080400))),
+    place -= 1),
+   ...);
+  return U8(
+      _mm256_permutevar8x32_epi32(__m256i(joined), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
 }
 // A shuffle picks among 16 entries, and each higher bit of the index between two halves.
 template <int kBits = 8>
 TW_INLINE U8 look_up_bytes(const uint8_t* table, U8 indices) {
   if constexpr (kBits == 4) {
-    return U8(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_as<__m128i>(table)), __m256i(indices & 15)));
+    return U8(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_as<__m128i>(table)),
+                                  __m256i(indices & 15)));
   } else {
-    return U8(_mm256_blendv_epi8(__m256i(look_up_bytes<kBits - 1>(table, indices)),
-                                 __m256i(look_up_bytes<kBits - 1>(table + (1 << (kBits - 1)), indices)),
-                                 _mm256_slli_epi16(__m256i(indices), 8 - kBits)));
+    return U8(
+        _mm256_blendv_epi8(__m256i(look_up_bytes<kBits - 1>(table, indices)),
+                           __m256i(look_up_bytes<kBits - 1>(table + (1 << (kBits - 1)), indices)),
+                           _mm256_slli_epi16(__m256i(indices), 8 - kBits)));
   }
 }
 TW_INLINE I32 splat_word(const void* p) { return I32(splat(load_as<float>(p))); }

@@ -91,21 +91,27 @@ TW_INLINE U8 join_low_bytes(I32 a, auto... others) {
   __m512i joined = _mm512_shuffle_epi8(__m512i(a), picks);
   __mmask64 place = 0x000f000f000f000f;
   ((joined = _mm512_mask_shuffle_epi8(joined, place <<= 4, __m512i(others), picks)), ...);
-  return U8(_mm512_permutexvar_epi32(__m512i(I32{0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15}), joined));
+  return U8(_mm512_permutexvar_epi32(
+      __m512i(I32{0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15}), joined));
 }
 // Without VBMI the narrowest permute is of words, so each index first finds a pair of entries.
 TW_INLINE U8 look_up_bytes(const uint8_t* table, U8 indices) {
   const auto pairs_for = [table](__m512i low_bytes) {
     const auto half = [&](size_t first) {
-      return _mm512_permutex2var_epi16(load_as<__m512i>(table + first), _mm512_srli_epi16(low_bytes, 1), load_as<__m512i>(table + first + 64));
+      return _mm512_permutex2var_epi16(load_as<__m512i>(table + first),
+                                       _mm512_srli_epi16(low_bytes, 1),
+                                       load_as<__m512i>(table + first + 64));
     };
-    return _mm512_mask_blend_epi16(_mm512_test_epi16_mask(low_bytes, _mm512_set1_epi16(128)), half(0), half(128));
+    return _mm512_mask_blend_epi16(_mm512_test_epi16_mask(low_bytes, _mm512_set1_epi16(128)),
+                                   half(0), half(128));
   };
   constexpr __mmask64 kOddBytes = 0xaaaaaaaaaaaaaaaa;
-  const __m512i even = pairs_for(__m512i(indices)), odd = pairs_for(_mm512_srli_epi16(__m512i(indices), 8));
-  return U8(_mm512_mask_blend_epi8(_mm512_test_epi8_mask(__m512i(indices), _mm512_set1_epi8(1)),
-                                   _mm512_mask_blend_epi8(kOddBytes, even, _mm512_slli_epi16(odd, 8)),
-                                   _mm512_mask_blend_epi8(kOddBytes, _mm512_srli_epi16(even, 8), odd)));
+  const __m512i even = pairs_for(__m512i(indices)),
+                odd = pairs_for(_mm512_srli_epi16(__m512i(indices), 8));
+  return U8(
+      _mm512_mask_blend_epi8(_mm512_test_epi8_mask(__m512i(indices), _mm512_set1_epi8(1)),
+                             _mm512_mask_blend_epi8(kOddBytes, even, _mm512_slli_epi16(odd, 8)),
+                             _mm512_mask_blend_epi8(kOddBytes, _mm512_srli_epi16(even, 8), odd)));
 }
 TW_INLINE I32 splat_word(const void* p) { return I32(splat(load_as<float>(p))); }
 TW_INLINE I16 pairs(I16 v) { return v; }

@@ -91,7 +91,8 @@ TW_INLINE U8 join_low_bytes(I32 a, I32 b = I32{}, I32 c = I32{}, I32 d = I32{}) 
   const auto low_words = [](I32 x, I32 y) {
     return U8(__builtin_shufflevector(I16(x), I16(y), 0, 2, 4, 6, 8, 10, 12, 14));
   };
-  return __builtin_shufflevector(low_words(a, b), low_words(c, d), 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+  return __builtin_shufflevector(low_words(a, b), low_words(c, d), 0, 2, 4, 6, 8, 10, 12, 14, 16,
+                                 18, 20, 22, 24, 26, 28, 30);
 }
 
 // Byte i is table[indices[i]].

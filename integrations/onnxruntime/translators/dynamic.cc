@@ -1,7 +1,5 @@
 #include "integrations/onnxruntime/translators/dynamic.h"
 
-
-
 #include "integrations/onnxruntime/translator.h"
 #include "integrations/onnxruntime/translators/weights.h"
 
@@ -33,7 +31,8 @@ DynamicArithmetic::DynamicArithmetic(const DynamicLayer& layer, size_t channels)
                                        scales.dims[scales.rank - from_end] == channels)),
           "its weights are not scaled by output channel");
   check_quantized(*layer.product->input(1), scales_, channels);
-  require(bias_.empty() || bias_.size() == channels, "its bias does not have a value for each channel");
+  require(bias_.empty() || bias_.size() == channels,
+          "its bias does not have a value for each channel");
 }
 
 tw_arithmetic DynamicArithmetic::get() const {

@@ -117,7 +117,9 @@ Tensor concat(Builder& builder, const Node& node) {
     require(!ends.clamps(), "it is clamped");
     return join([&](const Value* input) {
       const Tensor x = builder.stored(input);
-      return x.is_stored_like({.type = first.type, .quantization = ends.output}) ? x : builder.convert(TW_QUANTIZE, builder.f32(input), first.type, ends.output);
+      return x.is_stored_like({.type = first.type, .quantization = ends.output})
+                 ? x
+                 : builder.convert(TW_QUANTIZE, builder.f32(input), first.type, ends.output);
     });
   };
   if (const std::optional<Tensor> y = in_8_bits(builder, node, quantized)) return *y;

@@ -9,21 +9,26 @@ namespace {
 // Of the weights.
 size_t channel_axis(const Node& node) { return node.integer("transB", 0) != 0 ? 0 : 1; }
 
-Tensor multiply_8_bits(Builder& builder, const Node& node, const Tensor& x, const QuantizedWeights& weights, const Requantization& ends) {
+Tensor multiply_8_bits(Builder& builder, const Node& node, const Tensor& x,
+                       const QuantizedWeights& weights, const Requantization& ends) {
   const tw_layout layout = layout_of(weights.values);
-  require(layout.rank == 2 && rank_of(node.input(0)) >= 2, "its weights are not one matrix, or its input is a vector");
-  require(node.integer("transA", 0) == 0 && node.attribute("alpha", 1.0F) == 1 && node.attribute("beta", 1.0F) == 1 && !node.has("activation"),
+  require(layout.rank == 2 && rank_of(node.input(0)) >= 2,
+          "its weights are not one matrix, or its input is a vector");
+  require(node.integer("transA", 0) == 0 && node.attribute("alpha", 1.0F) == 1 &&
+              node.attribute("beta", 1.0F) == 1 && !node.has("activation"),
           "it transposes its input, or does more than add a bias");
   const size_t axis = channel_axis(node);
   const auto create = [&] {
-    const client::Bytes transposed = axis == 0 ? client::Bytes(0) : client::transposed(layout, weights.values.data());
-    const tw_fully_connected_desc desc = {.size = sizeof desc,
-                                          .input_channels = layout.dims[1 - axis],
-                                          .output_channels = layout.dims[axis],
-                                          .weights = axis == 0 ? weights.values.data() : transposed.data(),
-                                          .bias = weights.bias(),
-                                          .clamp = ends.clamp,
-                                          .arithmetic = weights.arithmetic(x.type, ends)};
+    const client::Bytes transposed =
+        axis == 0 ? client::Bytes(0) : client::transposed(layout, weights.values.data());
+    const tw_fully_connected_desc desc = {
+        .size = sizeof desc,
+        .input_channels = layout.dims[1 - axis],
+        .output_channels = layout.dims[axis],
+        .weights = axis == 0 ? weights.values.data() : transposed.data(),
+        .bias = weights.bias(),
+        .clamp = ends.clamp,
+        .arithmetic = weights.arithmetic(x.type, ends)};
     return client::create(tw_fully_connected_create, &desc);
   };
   return builder.apply_packed(create, x);
@@ -32,19 +37,25 @@ Tensor multiply_8_bits(Builder& builder, const Node& node, const Tensor& x, cons
 std::optional<Tensor> product_in_8_bits(Builder& builder, const Node& node) {
   return in_8_bits(builder, node, [&](const Tensor& x, const Requantization& ends) {
     require(node.input(2) == nullptr || rank_of(node.input(2)) == 1, "its bias is not a vector");
-    return multiply_8_bits(builder, node, x, QuantizedWeights::dequantized_for(node, channel_axis(node), ends), ends);
+    return multiply_8_bits(builder, node, x,
+                           QuantizedWeights::dequantized_for(node, channel_axis(node), ends), ends);
   });
 }
 
 Tensor qlinear_product(Builder& builder, const Node& node) {
   const Value* bias = node.op == "QGemm" ? node.input(6) : nullptr;
   require(bias == nullptr || rank_of(bias) == 1, "its bias is not a vector");
-  return multiply_8_bits(builder, node, builder.stored(node.input(0)), {node, 3, channel_axis(node), bias}, qlinear_ends(node, node.op == "QGemm" ? 7 : 6));
+  return multiply_8_bits(builder, node, builder.stored(node.input(0)),
+                         {node, 3, channel_axis(node), bias},
+                         qlinear_ends(node, node.op == "QGemm" ? 7 : 6));
 }
 
-// A trial cannot tell whether a node will be computed in 8 bits, so floats must serve wherever it may.
+// A trial cannot tell whether a node will be computed in 8 bits, so floats must serve wherever it
+// may.
 bool may_take_8_bits(const Node& node) {
-  return is_dequantized(node.input(0)) && is_dequantized(node.input(1)) && is_constant(node.input(1)) && rank_of(node.input(1)) == 2 && quantizer_after(node) != nullptr;
+  return is_dequantized(node.input(0)) && is_dequantized(node.input(1)) &&
+         is_constant(node.input(1)) && rank_of(node.input(1)) == 2 &&
+         quantizer_after(node) != nullptr;
 }
 
 Tensor product(Builder& builder, const Node& node, const Tensor& left) {
@@ -61,7 +72,8 @@ Tensor product(Builder& builder, const Node& node, const Tensor& left) {
   const auto create = [&] {
     const FloatWeights source(*right);
     desc.right = source.data;
-    desc.right_layout = client::dense(source.type, {desc.right_layout.dims, desc.right_layout.dims + desc.right_layout.rank});
+    desc.right_layout = client::dense(
+        source.type, {desc.right_layout.dims, desc.right_layout.dims + desc.right_layout.rank});
     return client::create(tw_matmul_create, &desc);
   };
   return builder.apply_packed(create, left);
@@ -160,9 +172,9 @@ Translators product_translators() {
   return {{"Gemm", gemm},
           {"MatMul", matmul},
           {"QLinearMatMul", qlinear_product},
-{"com.microsoft.FusedGemm", gemm},
+          {"com.microsoft.FusedGemm", gemm},
           {"com.microsoft.FusedMatMul", matmul},
-{"com.microsoft.QGemm", qlinear_product}};
+          {"com.microsoft.QGemm", qlinear_product}};
 }
 
 }  // namespace tw::ort

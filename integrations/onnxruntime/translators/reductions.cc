@@ -14,8 +14,9 @@ bool is_global(const Node& node) { return node.op.find("Global") != std::string:
 
 // An extreme of integers needs no scale.
 Tensor input_for(Builder& builder, const Node& node, bool sums) {
-  return !sums && is_8_bit(node.input(0)->type) && !node.input(0)->is_bool ? builder.stored(node.input(0))
-                                                : builder.floating(node.input(0));
+  return !sums && is_8_bit(node.input(0)->type) && !node.input(0)->is_bool
+             ? builder.stored(node.input(0))
+             : builder.floating(node.input(0));
 }
 
 // Dilated taps can step from the padding on one side of a short image to that on the other. The
@@ -99,15 +100,15 @@ Tensor pool_with(Builder& builder, const Node& node, size_t rank, Pooling plain)
 
 Tensor pool(Builder& builder, const Node& node) {
   require(node.output(1) == nullptr, "it gives indices");
- require(node.integer("channels_last", 0) == 0, "its channels are last");
-  const size_t rank = is_global(node)
-                          ? rank_of(node.input(0))
-                          : node.attribute("kernel_shape", Integers{}).size() + 2;
+  require(node.integer("channels_last", 0) == 0, "its channels are last");
+  const size_t rank = is_global(node) ? rank_of(node.input(0))
+                                      : node.attribute("kernel_shape", Integers{}).size() + 2;
   return rank == 5 ? pool_with(builder, node, rank, tw_pool3d_desc TW_POOL3D_DESC_INIT)
                    : pool_with(builder, node, rank, tw_pooling TW_POOLING_INIT);
 }
 
-Tensor reduce(Builder& builder, const Node& node, tw_reduction kind, const Tensor& x, const std::optional<Requantization>& ends = std::nullopt) {
+Tensor reduce(Builder& builder, const Node& node, tw_reduction kind, const Tensor& x,
+              const std::optional<Requantization>& ends = std::nullopt) {
   std::vector<int32_t> axes;
   for (const int64_t axis : list(node, 1, "axes"))
     axes.push_back(axis_index(axis, rank_of(node.input(0))));
@@ -118,7 +119,7 @@ Tensor reduce(Builder& builder, const Node& node, tw_reduction kind, const Tenso
       axes.empty() && node.integer("noop_with_empty_axes", 0) == 0 ? TW_ALL_AXES : axes.size();
   desc.keep_dims = node.integer("keepdims", 1) != 0;
   desc.flags = TW_MEAN_OF_NOTHING_IS_ZERO;
- if (ends) desc.input_quantization = ends->input, desc.output_quantization = ends->output;
+  if (ends) desc.input_quantization = ends->input, desc.output_quantization = ends->output;
   return builder.apply(client::create(tw_reduce_create, &desc), {x});
 }
 
@@ -156,8 +157,8 @@ Translators reduction_translators() {
           {"ReduceMin", reduction(TW_REDUCE_MIN)},
           {"ReduceSum", reduction(TW_REDUCE_SUM)},
           {"ReduceSumSquare", sum_of_squares},
-{"com.microsoft.QLinearAveragePool", pool},
-{"com.microsoft.QLinearGlobalAveragePool", pool}};
+          {"com.microsoft.QLinearAveragePool", pool},
+          {"com.microsoft.QLinearGlobalAveragePool", pool}};
 }
 
 }  // namespace tw::ort

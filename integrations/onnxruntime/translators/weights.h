@@ -34,7 +34,8 @@ class QuantizedWeights {
   // output channels lie along `axis`. The bias is of int32, and may be null.
   QuantizedWeights(const Node& node, size_t first, size_t axis, const Value* bias);
   // Of a node on floats, whose second input is dequantized and whose third is any bias.
-  static QuantizedWeights dequantized_for(const Node& node, size_t axis, const Requantization& ends);
+  static QuantizedWeights dequantized_for(const Node& node, size_t axis,
+                                          const Requantization& ends);
 
   const int32_t* bias() const { return bias_.empty() ? nullptr : bias_.data(); }
   tw_arithmetic arithmetic(tw_type tensors, const Requantization& ends) const;

@@ -31,9 +31,7 @@ class FilterOperator : public Operator {
     return !is_quantized(filter_.weight_type) || filter_.is_dynamic();
   }
   Fusion fusion() const override {
-    return !takes_residual()                ? Fusion::none
-           : clamps(filter_.epilogue.clamp) ? Fusion::clamp
-                                            : Fusion::all;
+    return clamps(filter_.epilogue.clamp) ? Fusion::clamp : Fusion::all;
   }
   bool reads(const tw_layout& input) const override {
     return is_row_major(input) && has_even_images(input);

@@ -14,8 +14,6 @@ namespace {
 
 constexpr size_t kValues = 256;
 
-
-
 // Its results are the same on every CPU.
 const ElementwiseKernel& portable_kernel(tw_function function) {
   return **std::ranges::find_if(kernel_table<ElementwiseKernel>(), [&](const ElementwiseKernel* k) {
@@ -30,8 +28,10 @@ class ByteFormula::Compiler {
  public:
   Compiler(const Tensors& tensors, Expression expression) : expression_(std::move(expression)) {
     formula_.kernel_ = find_kernel<ByteKernel>(), formula_.inputs_ = tensors.inputs.size();
-    for (const tw_layout& input : tensors.inputs) inputs_.push_back(identity(inputs_.size(), input.type == TW_S8));
-    expression_.back().clamp = compose(expression_.back().clamp, value_range(type_of(tensors.output().type)));
+    for (const tw_layout& input : tensors.inputs)
+      inputs_.push_back(identity(inputs_.size(), input.type == TW_S8));
+    expression_.back().clamp =
+        compose(expression_.back().clamp, value_range(type_of(tensors.output().type)));
   }
 
   std::optional<ByteFormula> run() {
@@ -54,27 +54,40 @@ class ByteFormula::Compiler {
 
   static Known identity(size_t operand, bool is_signed) {
     Known known = {operand, true, {}};
-    for (size_t i = 0; i < kValues; ++i) known.values[i] = static_cast<float>(is_signed ? static_cast<int8_t>(i) : static_cast<int>(i));
+    for (size_t i = 0; i < kValues; ++i)
+      known.values[i] =
+          static_cast<float>(is_signed ? static_cast<int8_t>(i) : static_cast<int>(i));
     return known;
   }
 
   const Known* known(const Term& term) const {
     if (term.kind == Term::Kind::input) return &inputs_[term.index];
-    const std::optional<Known>* result = term.kind == Term::Kind::result ? &results_[term.index] : nullptr;
+    const std::optional<Known>* result =
+        term.kind == Term::Kind::result ? &results_[term.index] : nullptr;
     return result != nullptr && *result ? &**result : nullptr;
   }
-  const Instruction* source(const Term& term) const { return term.kind == Term::Kind::result ? &expression_[term.index] : nullptr; }
+  const Instruction* source(const Term& term) const {
+    return term.kind == Term::Kind::result ? &expression_[term.index] : nullptr;
+  }
 
   std::optional<Known> of_one_byte(const Instruction& instruction) const {
     const ElementwiseKernel& kernel = portable_kernel(instruction.function);
     Known result = {SIZE_MAX, false, {}};
-    ElementwiseArgs args = {1, kValues, {}, result.values.data(), 0, instruction.alpha, instruction.beta, instruction.clamp};
+    ElementwiseArgs args = {1,
+                            kValues,
+                            {},
+                            result.values.data(),
+                            0,
+                            instruction.alpha,
+                            instruction.beta,
+                            instruction.clamp};
     for (size_t i = 0; i < kernel.arity; ++i) {
       const Term& term = instruction.terms[i];
       args.inputs[i] = {&term.value, 0, true};
       if (term.kind == Term::Kind::number) continue;
       const Known* input = known(term);
-      if (input == nullptr || (result.operand != SIZE_MAX && result.operand != input->operand)) return std::nullopt;
+      if (input == nullptr || (result.operand != SIZE_MAX && result.operand != input->operand))
+        return std::nullopt;
       result.operand = input->operand, args.inputs[i] = {input->values.data()};
     }
     if (result.operand == SIZE_MAX) return std::nullopt;
@@ -85,7 +98,9 @@ class ByteFormula::Compiler {
   // Adds a step that gives these values, which fit in 8 bits, and returns its operand.
   size_t store(const Known& known) {
     Step step = {.x = known.operand, .y = known.operand, .function = std::nullopt, .table = {}};
-    std::ranges::transform(known.values, step.table.begin(), [](float value) { return static_cast<uint8_t>(static_cast<int>(value)); });
+    std::ranges::transform(known.values, step.table.begin(), [](float value) {
+      return static_cast<uint8_t>(static_cast<int>(value));
+    });
     formula_.steps_.push_back(step);
     return formula_.registers() - 1;
   }
@@ -95,24 +110,35 @@ class ByteFormula::Compiler {
     const Instruction* last = source(term);
     if (last == nullptr || last->function != TW_DEQUANTIZE) return nullptr;
     const Instruction* earlier = source(last->terms[0]);
-    return earlier == nullptr || (earlier->function == TW_QUANTIZE && earlier->clamp.max - earlier->clamp.min < kValues) ? known(last->terms[0]) : nullptr;
+    return earlier == nullptr || (earlier->function == TW_QUANTIZE &&
+                                  earlier->clamp.max - earlier->clamp.min < kValues)
+               ? known(last->terms[0])
+               : nullptr;
   }
 
   std::optional<Known> of_two_bytes(const Instruction& quantize) {
-    const Instruction* both = quantize.function == TW_QUANTIZE && quantize.clamp.max - quantize.clamp.min < kValues ? source(quantize.terms[0]) : nullptr;
+    const Instruction* both =
+        quantize.function == TW_QUANTIZE && quantize.clamp.max - quantize.clamp.min < kValues
+            ? source(quantize.terms[0])
+            : nullptr;
     Clamp bounds = kNoClamp;
-    for (; both != nullptr && both->function == TW_CLAMP; both = source(both->terms[0])) bounds = compose({both->alpha, both->beta}, bounds);
-    if (both == nullptr || both->function > TW_MULTIPLY || dequantized(both->terms[0]) == nullptr || dequantized(both->terms[1]) == nullptr)
+    for (; both != nullptr && both->function == TW_CLAMP; both = source(both->terms[0]))
+      bounds = compose({both->alpha, both->beta}, bounds);
+    if (both == nullptr || both->function > TW_MULTIPLY || dequantized(both->terms[0]) == nullptr ||
+        dequantized(both->terms[1]) == nullptr)
       return std::nullopt;
     bounds = compose(both->clamp, bounds);
 
     const bool multiplies = both->function == TW_MULTIPLY;
     const double scales[] = {double{source(both->terms[0])->alpha} / quantize.alpha,
-                             double{source(both->terms[1])->alpha} / (multiplies ? 1 : quantize.alpha) * (both->function == TW_SUBTRACT ? -1 : 1)};
+                             double{source(both->terms[1])->alpha} /
+                                 (multiplies ? 1 : quantize.alpha) *
+                                 (both->function == TW_SUBTRACT ? -1 : 1)};
     // Far larger terms could cancel, and leave only their rounding errors.
     constexpr double kLargestScale = 16, kLeastScale = 1e-15;
     const auto [least, most] = std::minmax({std::abs(scales[0]), std::abs(scales[1])});
-    if (least < kLeastScale || most > (multiplies ? 1 / kLeastScale : kLargestScale)) return std::nullopt;
+    if (least < kLeastScale || most > (multiplies ? 1 / kLeastScale : kLargestScale))
+      return std::nullopt;
 
     size_t operands[2];
     ByteFunction::Operand sides[2];
@@ -120,10 +146,16 @@ class ByteFormula::Compiler {
       const Known& bytes = *dequantized(both->terms[i]);
       const int flip = std::ranges::min(bytes.values) < 0 ? 128 : 0;
       operands[i] = bytes.is_stored ? bytes.operand : store(bytes);
-      sides[i] = {flip, static_cast<int>(source(both->terms[i])->beta) + flip, static_cast<float>(scales[i])};
+      sides[i] = {flip, static_cast<int>(source(both->terms[i])->beta) + flip,
+                  static_cast<float>(scales[i])};
     }
-    const Clamp steps = compose({bounds.min / quantize.alpha, bounds.max / quantize.alpha}, {quantize.clamp.min - quantize.beta, quantize.clamp.max - quantize.beta});
-    formula_.steps_.push_back({operands[0], operands[1], ByteFunction{multiplies, sides[0], sides[1], steps, quantize.beta}, {}});
+    const Clamp steps =
+        compose({bounds.min / quantize.alpha, bounds.max / quantize.alpha},
+                {quantize.clamp.min - quantize.beta, quantize.clamp.max - quantize.beta});
+    formula_.steps_.push_back({operands[0],
+                               operands[1],
+                               ByteFunction{multiplies, sides[0], sides[1], steps, quantize.beta},
+                               {}});
     return identity(formula_.registers() - 1, quantize.clamp.min < 0);
   }
 
@@ -134,8 +166,11 @@ class ByteFormula::Compiler {
 };
 
 std::optional<ByteFormula> ByteFormula::of(const Tensors& tensors, const Expression& expression) {
-  const auto holds_bytes = [](const tw_layout& layout) { return is_quantized(type_of(layout.type)); };
-  if (!holds_bytes(tensors.output()) || !std::ranges::all_of(tensors.inputs, holds_bytes) || expression.back().function != TW_QUANTIZE)
+  const auto holds_bytes = [](const tw_layout& layout) {
+    return is_quantized(type_of(layout.type));
+  };
+  if (!holds_bytes(tensors.output()) || !std::ranges::all_of(tensors.inputs, holds_bytes) ||
+      expression.back().function != TW_QUANTIZE)
     return std::nullopt;
   return Compiler(tensors, expression).run();
 }
@@ -146,21 +181,37 @@ double ByteFormula::vector_slots() const {
   return slots;
 }
 
-void ByteFormula::evaluate(const ElementwiseInput* inputs, size_t lines, size_t count, void* output, size_t output_stride, uint8_t* registers) const {
+void ByteFormula::evaluate(const ElementwiseInput* inputs, size_t lines, size_t count, void* output,
+                           size_t output_stride, uint8_t* registers) const {
   const auto register_of = [&](size_t operand) { return registers + operand * lines * count; };
-  const auto in_place = [&](size_t operand) { return operand < inputs_ && !inputs[operand].broadcast; };
-  const auto data = [&](size_t operand) { return in_place(operand) ? static_cast<const uint8_t*>(inputs[operand].data) : register_of(operand); };
-  const auto stride = [&](size_t operand) { return in_place(operand) ? inputs[operand].stride : count; };
+  const auto in_place = [&](size_t operand) {
+    return operand < inputs_ && !inputs[operand].broadcast;
+  };
+  const auto data = [&](size_t operand) {
+    return in_place(operand) ? static_cast<const uint8_t*>(inputs[operand].data)
+                             : register_of(operand);
+  };
+  const auto stride = [&](size_t operand) {
+    return in_place(operand) ? inputs[operand].stride : count;
+  };
   for (size_t i = 0; i < inputs_; ++i) {
     for (size_t line = 0; inputs[i].broadcast && line < lines; ++line)
-      std::memset(register_of(i) + line * count, static_cast<const uint8_t*>(inputs[i].data)[line * inputs[i].stride], count);
+      std::memset(register_of(i) + line * count,
+                  static_cast<const uint8_t*>(inputs[i].data)[line * inputs[i].stride], count);
   }
   for (size_t i = 0; i < steps_.size(); ++i) {
     const Step& step = steps_[i];
     const bool is_last = i + 1 == steps_.size();
-    const ByteLines args = {lines, count, data(step.x), data(step.y), stride(step.x), stride(step.y),
-                            is_last ? static_cast<uint8_t*>(output) : register_of(inputs_ + i), is_last ? output_stride : count};
-    step.function ? kernel_->combine(args, *step.function) : kernel_->look_up(args, step.table.data());
+    const ByteLines args = {lines,
+                            count,
+                            data(step.x),
+                            data(step.y),
+                            stride(step.x),
+                            stride(step.y),
+                            is_last ? static_cast<uint8_t*>(output) : register_of(inputs_ + i),
+                            is_last ? output_stride : count};
+    step.function ? kernel_->combine(args, *step.function)
+                  : kernel_->look_up(args, step.table.data());
   }
 }
 

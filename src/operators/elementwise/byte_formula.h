@@ -24,7 +24,8 @@ class ByteFormula {
   // Each input and each step needs a register of lines * count bytes.
   size_t registers() const { return inputs_ + steps_.size(); }
 
-  void evaluate(const ElementwiseInput* inputs, size_t lines, size_t count, void* output, size_t output_stride, uint8_t* registers) const;
+  void evaluate(const ElementwiseInput* inputs, size_t lines, size_t count, void* output,
+                size_t output_stride, uint8_t* registers) const;
 
  private:
   class Compiler;

@@ -39,7 +39,8 @@ Elementwise::Elementwise(const tw_elementwise_desc& desc)
     const tw_quantization& from = i == 0 ? desc.input_quantization : desc.right_quantization;
     check_scale(from.scale, kNames[i]);
     zero_points_.push_back(from.zero_point);
-    expression_.push_back({TW_DEQUANTIZE, {Term::input(i)}, from.scale, static_cast<float>(from.zero_point)});
+    expression_.push_back(
+        {TW_DEQUANTIZE, {Term::input(i)}, from.scale, static_cast<float>(from.zero_point)});
     instruction.terms[i] = Term::result(i);
   }
   // One form of each function leaves fewer for a graph to recognise.
@@ -54,7 +55,8 @@ Elementwise::Elementwise(const tw_elementwise_desc& desc)
   const tw_quantization& to = desc.output_quantization;
   check_scale(to.scale, "output");
   check_zero_point(to.zero_point, output, "output");
-  expression_.push_back({TW_QUANTIZE, {Term::result(arity_)}, to.scale, static_cast<float>(to.zero_point)});
+  expression_.push_back(
+      {TW_QUANTIZE, {Term::result(arity_)}, to.scale, static_cast<float>(to.zero_point)});
 }
 
 std::vector<tw_layout> Elementwise::infer(std::span<const tw_layout> inputs) const {
@@ -65,7 +67,9 @@ std::vector<tw_layout> Elementwise::infer(std::span<const tw_layout> inputs) con
     const bool takes_integers =
         i == 0 && (function_ == TW_CAST || function_ == TW_DEQUANTIZE || function_ == TW_SELECT);
     if (!zero_points_.empty()) {
-      if (!is_quantized(type)) invalid("%s has type %s: it must be s8 or u8, since the output is quantized", kNames[i], type_name(input.type));
+      if (!is_quantized(type))
+        invalid("%s has type %s: it must be s8 or u8, since the output is quantized", kNames[i],
+                type_name(input.type));
       check_zero_point(zero_points_[i], type, kNames[i]);
     } else if (!is_float(type) && !(takes_integers && (is_quantized(type) || type == Type::s32))) {
       invalid("%s has type %s: it must be f32%s", kNames[i], type_name(input.type),

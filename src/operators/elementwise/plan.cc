@@ -68,7 +68,7 @@ class ExpressionPlan final : public Plan {
         expression_(std::move(expression)),
         inputs_(tensors.inputs.size()),
         loops_(loops_of(tensors)),
- on_bytes_(ByteFormula::of(tensors, expression_)) {
+        on_bytes_(ByteFormula::of(tensors, expression_)) {
     loops_.resize(std::max<size_t>(loops_.size(), 4), Nest{1, {}});
     double bytes = 0, vector_slots = 0;
     for (size_t k = 0; k <= inputs_; ++k) {
@@ -77,11 +77,11 @@ class ExpressionPlan final : public Plan {
       elements_[k] = size_of(type);
       bytes += 1.0 * element_count(layout) * size_of(type);
       if (k < inputs_)
-        wideners_.push_back(type != Type::f32 && !on_bytes_ ? std::optional(Widener(type, Type::f32))
-                                              : std::nullopt);
+        wideners_.push_back(type != Type::f32 && !on_bytes_
+                                ? std::optional(Widener(type, Type::f32))
+                                : std::nullopt);
       if (k == inputs_ && type != Type::f32) narrower_.emplace(Type::f32, type);
-      if (k == inputs_ && is_quantized(type))
-        saturation_ = value_range(type);
+      if (k == inputs_ && is_quantized(type)) saturation_ = value_range(type);
       vector_slots += type != Type::f32 ? 2 : 0;
       needs_registers_ = needs_registers_ || type != Type::f32;
     }
@@ -167,7 +167,8 @@ class ExpressionPlan final : public Plan {
           taken.begin());
       count = std::max(count, result_registers_.back() + 1);
     }
-    registers_ = reserve<float>(scratch_bytes, (on_bytes_ ? on_bytes_->registers() : count) * kRegisterFloats);
+    registers_ = reserve<float>(scratch_bytes,
+                                (on_bytes_ ? on_bytes_->registers() : count) * kRegisterFloats);
   }
 
   // `loops` has room for one more before its four.
@@ -268,7 +269,9 @@ class ExpressionPlan final : public Plan {
 
   void evaluate(const ElementwiseInput* inputs, size_t lines, size_t count, void* output,
                 size_t output_stride, float* registers) const {
-    if (on_bytes_) return on_bytes_->evaluate(inputs, lines, count, output, output_stride, reinterpret_cast<uint8_t*>(registers));
+    if (on_bytes_)
+      return on_bytes_->evaluate(inputs, lines, count, output, output_stride,
+                                 reinterpret_cast<uint8_t*>(registers));
     const size_t register_stride = count * sizeof(float);
     const auto result = [&](size_t instruction) {
       return registers + result_registers_[instruction] * kRegisterFloats;
@@ -303,7 +306,7 @@ class ExpressionPlan final : public Plan {
 
   Expression expression_;
   size_t inputs_;
-  std::vector<Nest> loops_;             // at least four
+  std::vector<Nest> loops_;  // at least four
   std::optional<ByteFormula> on_bytes_;
   size_t elements_[kMaxOperands] = {};  // the bytes in each operand's
   std::vector<const ElementwiseKernel*> kernels_;

@@ -105,11 +105,13 @@ void WindowGatherer::gather(const void* input, size_t first_channel, const Pixel
   }
 }
 
-void WindowGatherer::gather_band(const void* input, size_t first_channel, Pixel first, size_t pixels, std::byte* band) const {
+void WindowGatherer::gather_band(const void* input, size_t first_channel, Pixel first,
+                                 size_t pixels, std::byte* band) const {
   const auto &h = geometry_.h, &w = geometry_.w;
   const size_t width = (pixels - 1) * w.stride + w.kernel;
   const Range rows = h.taps(first.y), columns = inside(w.start(first.x), 1, width, w.input);
-  const void* corner = geometry_.corner(advance(input, first_channel * size_of(format_.src)), first);
+  const void* corner =
+      geometry_.corner(advance(input, first_channel * size_of(format_.src)), first);
   for (size_t ky = 0; ky < h.kernel; ++ky, band += format_.row_bytes) {
     if (!rows.contains(ky) || columns.empty()) {
       pad(band, width);

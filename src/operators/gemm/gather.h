@@ -36,7 +36,8 @@ class WindowGatherer {
 
   // Copies what the windows of some pixels in one row cover, a row of the image for each row of the
   // kernel, `row_bytes` apart. The kernel must be dense along its rows, and have no depth.
-  void gather_band(const void* input, size_t first_channel, Pixel first, size_t pixels, std::byte* band) const;
+  void gather_band(const void* input, size_t first_channel, Pixel first, size_t pixels,
+                   std::byte* band) const;
 
  private:
   void widen(const void* input, WidenArgs args) const;

@@ -9,11 +9,14 @@
 namespace tw {
 namespace {
 
-bool is_heavy(const IntegerWeights& weights) { return weights.panels->bytes() > machine().l2_bytes / 2; }
+bool is_heavy(const IntegerWeights& weights) {
+  return weights.panels->bytes() > machine().l2_bytes / 2;
+}
 
 // A band's strips end with each row of the output, and each strip reads all the weights.
 bool uses_bands(const Geometry& geometry, const IntegerWeights& weights) {
-  return weights.need_bands() || (weights.suit_bands() && geometry.w.output >= (is_heavy(weights) ? 48 : 12));
+  return weights.need_bands() ||
+         (weights.suit_bands() && geometry.w.output >= (is_heavy(weights) ? 48 : 12));
 }
 
 // A kernel may read past a row's end, since zero weights meet what it finds there. Rows a multiple
@@ -27,9 +30,11 @@ size_t window_bytes(const Filter& filter, const IntegerWeights& weights) {
 size_t strip_rows(const ConvRequest& request, const IntegerWeights& weights, size_t most) {
   const Axis& w = request.geometry.w;
   const size_t whole = window_bytes(request.filter, weights);
-  const size_t bytes = uses_bands(request.geometry, weights) ? divide_up(whole * w.stride, w.kernel) : whole;
-  const size_t rows = is_heavy(weights) ? std::clamp<size_t>(machine().l2_bytes / 2 / bytes, 24, 96)
-                                        : std::clamp<size_t>(machine().l1_bytes / 2 / bytes, 24, most);
+  const size_t bytes =
+      uses_bands(request.geometry, weights) ? divide_up(whole * w.stride, w.kernel) : whole;
+  const size_t rows = is_heavy(weights)
+                          ? std::clamp<size_t>(machine().l2_bytes / 2 / bytes, 24, 96)
+                          : std::clamp<size_t>(machine().l1_bytes / 2 / bytes, 24, most);
   return round_down(rows, weights.kernel.max_rows);
 }
 
@@ -55,11 +60,13 @@ class RequantizingPlan final : public IntegerProductPlan {
       args.columns = std::min(panel, filter_.outputs - column);
       args.c_stride = geometry_.output.pixel;
       args.bias = &bias_[channel], args.epilogue = epilogue_.at(channel);
-      strip.walk.for_each_stretch(strip.first, strip.pixels, [&](Pixel pixel, size_t done, size_t length) {
-        args.rows = length, args.a = advance(strip.rows, done * strip.row_stride);
-        args.c = geometry_.output.at(advance(buffers.outputs[kOutput], channel), pixel.n, pixel.y, pixel.x);
-        weights_.kernel.run(args);
-      });
+      strip.walk.for_each_stretch(
+          strip.first, strip.pixels, [&](Pixel pixel, size_t done, size_t length) {
+            args.rows = length, args.a = advance(strip.rows, done * strip.row_stride);
+            args.c = geometry_.output.at(advance(buffers.outputs[kOutput], channel), pixel.n,
+                                         pixel.y, pixel.x);
+            weights_.kernel.run(args);
+          });
     }
   }
 
@@ -69,7 +76,9 @@ class RequantizingPlan final : public IntegerProductPlan {
 class NarrowingPlan final : public IntegerSumsPlan {
  public:
   NarrowingPlan(const ConvRequest& request, const IntegerWeights& weights)
-      : IntegerSumsPlan(request, weights), narrow_(Type::s32, request.type), bias_(weights.bias(shift_)) {}
+      : IntegerSumsPlan(request, weights),
+        narrow_(Type::s32, request.type),
+        bias_(weights.bias(shift_)) {}
 
   void compute(const Buffers& buffers, const Region& region, std::byte* scratch) const override {
     multiply(buffers, region, filter_.input.zero_point, scratch);
@@ -94,15 +103,20 @@ class NarrowingPlan final : public IntegerSumsPlan {
 
 }  // namespace
 
-IntegerProductPlan::IntegerProductPlan(const ConvRequest& request, const IntegerWeights& weights, size_t most_rows)
+IntegerProductPlan::IntegerProductPlan(const ConvRequest& request, const IntegerWeights& weights,
+                                       size_t most_rows)
     : FilterPlan(request),
       weights_(weights),
       shift_(value_shift(request.type, weights.kernel.a)),
       in_bands_(uses_bands(geometry_, weights)),
       strip_rows_(strip_rows(request, weights, most_rows)),
-      row_bytes_(in_bands_ ? odd_lines(((std::min(strip_rows_, geometry_.w.output) - 1) * geometry_.w.stride + geometry_.w.kernel) * filter_.inputs * size_of(weights.kernel.a))
+      row_bytes_(in_bands_ ? odd_lines(((std::min(strip_rows_, geometry_.w.output) - 1) *
+                                            geometry_.w.stride +
+                                        geometry_.w.kernel) *
+                                       filter_.inputs * size_of(weights.kernel.a))
                            : window_bytes(filter_, weights)),
-      may_read_in_place_(geometry_.pointwise && request.type == weights.kernel.a && weights.panels->rows() == filter_.depth()),
+      may_read_in_place_(geometry_.pointwise && request.type == weights.kernel.a &&
+                         weights.panels->rows() == filter_.depth()),
       gatherer_(geometry_, dense_bytes(tensors.input()),
                 {.src = request.type,
                  .dst = weights.kernel.a,
@@ -110,16 +124,21 @@ IntegerProductPlan::IntegerProductPlan(const ConvRequest& request, const Integer
                  .row_bytes = row_bytes_,
                  .shift = shift_}) {
   const size_t rows = std::min(strip_rows_, in_bands_ ? geometry_.w.output : geometry_.pixels());
-  rows_ = reserve<std::byte>(scratch_bytes, checked_product({in_bands_ ? geometry_.h.kernel : rows, row_bytes_}, "the workspace") + kMaxVectorBytes);
+  rows_ = reserve<std::byte>(
+      scratch_bytes,
+      checked_product({in_bands_ ? geometry_.h.kernel : rows, row_bytes_}, "the workspace") +
+          kMaxVectorBytes);
   facts.kernel = weights.kernel.name;
   grain.channels = filter_.channel_grain(weights.kernel.panel_columns);
   cost = {.slots = integer_direct_slots(request, weights),
           .blocks = 1.0 * geometry_.pixels() / rows,
           .block_slots = rereading_slots(weights.panels->bytes(filter_.groups)),
-          .input_slots = filter_.groups == 1 ? sharing_slots(1.0 * geometry_.pixels() * filter_.depth()) : 0};
+          .input_slots =
+              filter_.groups == 1 ? sharing_slots(1.0 * geometry_.pixels() * filter_.depth()) : 0};
 }
 
-void IntegerProductPlan::multiply(const Buffers& buffers, const Region& region, int zero_point, std::byte* scratch) const {
+void IntegerProductPlan::multiply(const Buffers& buffers, const Region& region, int zero_point,
+                                  std::byte* scratch) const {
   const WindowGatherer gatherer = gatherer_.with_zero_point(zero_point);
   const PixelWalk walk(geometry_, region);
   const size_t line = in_bands_ ? region.columns.size() : walk.count();
@@ -130,15 +149,18 @@ void IntegerProductPlan::multiply(const Buffers& buffers, const Region& region, 
       // Groups vary faster than strips, because they share cache lines.
       filter_.for_each_group(region.channels, [&](size_t group, Range columns) {
         const size_t channel = group * filter_.inputs;
-        Strip strip = {walk, first, strips[part].size(), rows_.in(scratch), row_bytes_, group, columns};
+        Strip strip = {walk,  first,  strips[part].size(), rows_.in(scratch), row_bytes_,
+                       group, columns};
         if (in_bands_) {
-          gatherer.gather_band(buffers.inputs[kInput], channel, first, strip.pixels, rows_.in(scratch));
+          gatherer.gather_band(buffers.inputs[kInput], channel, first, strip.pixels,
+                               rows_.in(scratch));
           strip.row_stride = geometry_.w.stride * filter_.inputs * size_of(weights_.kernel.a);
         } else if (may_read_in_place_ && walk.left_in_row(first) >= strip.pixels) {
           strip.rows = geometry_.corner(advance(buffers.inputs[kInput], channel), first);
           strip.row_stride = geometry_.input.pixel;
         } else {
-          gatherer.gather(buffers.inputs[kInput], channel, walk, first, strip.pixels, rows_.in(scratch));
+          gatherer.gather(buffers.inputs[kInput], channel, walk, first, strip.pixels,
+                          rows_.in(scratch));
         }
         finish(buffers, strip, scratch);
       });
@@ -146,7 +168,8 @@ void IntegerProductPlan::multiply(const Buffers& buffers, const Region& region, 
   }
 }
 
-IntegerGemmArgs IntegerProductPlan::arguments(const Strip& strip, const Panels& panels, size_t group, size_t column) const {
+IntegerGemmArgs IntegerProductPlan::arguments(const Strip& strip, const Panels& panels,
+                                              size_t group, size_t column) const {
   const IntegerGemmKernel& gemm = weights_.kernel;
   const size_t steps = panels.rows() / gemm.step_values, runs = in_bands_ ? geometry_.h.kernel : 1;
   return {.rows = strip.pixels,
@@ -161,7 +184,8 @@ IntegerGemmArgs IntegerProductPlan::arguments(const Strip& strip, const Panels& 
           .c_stride = 0,
           // One tile streams its own panel, and more fetch the next between them.
           .b_ahead = column + 2 * gemm.panel_columns > panels.columns() ? 0
-                     : strip.pixels <= gemm.max_rows ? kStreamingDistance : panels.offset(gemm.panel_columns),
+                     : strip.pixels <= gemm.max_rows                    ? kStreamingDistance
+                                                     : panels.offset(gemm.panel_columns),
           .runs = runs,
           .run_stride = row_bytes_};
 }
@@ -186,18 +210,20 @@ void IntegerSumsPlan::finish(const Buffers& buffers, const Strip& strip, std::by
       row_terms[i] = static_cast<int32_t>(int64_t{sums[i * kBlockColumns]} * weights_.offset);
   }
   for (size_t first = strip.columns.begin; first < strip.columns.end; first += kBlockColumns) {
-    const size_t count = std::min(kBlockColumns, strip.columns.end - first), channel = strip.group * filter_.outputs + first;
+    const size_t count = std::min(kBlockColumns, strip.columns.end - first),
+                 channel = strip.group * filter_.outputs + first;
     for (size_t done = 0; done < count; done += weights_.kernel.panel_columns)
       sum(arguments(strip, *weights_.panels, strip.group, first + done), sums + done);
-    strip.walk.for_each_stretch(strip.first, strip.pixels, [&](Pixel pixel, size_t done, size_t length) {
-      write(buffers,
-            {.first = sums + done * kBlockColumns,
-             .row_terms = weights_.ones ? row_terms + done : nullptr,
-             .pixel = pixel,
-             .pixels = length,
-             .channels = {channel, channel + count}},
-            scratch);
-    });
+    strip.walk.for_each_stretch(strip.first, strip.pixels,
+                                [&](Pixel pixel, size_t done, size_t length) {
+                                  write(buffers,
+                                        {.first = sums + done * kBlockColumns,
+                                         .row_terms = weights_.ones ? row_terms + done : nullptr,
+                                         .pixel = pixel,
+                                         .pixels = length,
+                                         .channels = {channel, channel + count}},
+                                        scratch);
+                                });
   }
 }
 
@@ -206,14 +232,17 @@ double integer_direct_slots(const ConvRequest& request, const IntegerWeights& we
   const double steps = weights.panels->rows() / weights.kernel.step_values;
   const double vectors = divide_up(filter.outputs, weights.kernel.lanes);
   const double copies = 2.5 * steps / weights.kernel.lanes;
-  const double pixel = vectors * (weights.kernel.step_slots * steps + (requantizes_in_registers(weights) ? 4 : 8)) +
-                       (uses_bands(request.geometry, weights) ? copies / request.geometry.w.kernel : copies) + 4;
+  const double pixel =
+      vectors * (weights.kernel.step_slots * steps + (requantizes_in_registers(weights) ? 4 : 8)) +
+      (uses_bands(request.geometry, weights) ? copies / request.geometry.w.kernel : copies) + 4;
   return overlapped(pixel * filter.groups * request.geometry.pixels(),
                     weight_slots(weights.panels->bytes(filter.groups), request.options));
 }
 
-std::unique_ptr<Plan> plan_integer_direct(const ConvRequest& request, const IntegerWeights& weights) {
-  if (requantizes_in_registers(weights)) return std::make_unique<RequantizingPlan>(request, weights);
+std::unique_ptr<Plan> plan_integer_direct(const ConvRequest& request,
+                                          const IntegerWeights& weights) {
+  if (requantizes_in_registers(weights))
+    return std::make_unique<RequantizingPlan>(request, weights);
   return std::make_unique<NarrowingPlan>(request, weights);
 }
 

@@ -27,11 +27,13 @@ class IntegerProductPlan : public FilterPlan {
   IntegerProductPlan(const ConvRequest& request, const IntegerWeights& weights, size_t most_rows);
 
   // Calls `finish` with all the region's strips.
-  void multiply(const Buffers& buffers, const Region& region, int zero_point, std::byte* scratch) const;
+  void multiply(const Buffers& buffers, const Region& region, int zero_point,
+                std::byte* scratch) const;
   virtual void finish(const Buffers& buffers, const Strip& strip, std::byte* scratch) const = 0;
 
   // For one panel, and all but the output.
-  IntegerGemmArgs arguments(const Strip& strip, const Panels& panels, size_t group, size_t column) const;
+  IntegerGemmArgs arguments(const Strip& strip, const Panels& panels, size_t group,
+                            size_t column) const;
 
   const IntegerWeights& weights_;
   const int shift_;
