@@ -7,7 +7,6 @@
 #include "integrations/onnxruntime/claims.h"
 
 #include <numeric>
-#include <ranges>
 
 #include "integrations/onnxruntime/gain.h"
 #include "integrations/onnxruntime/roles.h"
@@ -114,7 +113,8 @@ class Partitioner {
       for (const Node* node : all[i]) group_of[node->index] = i;
     }
     const auto before = std::ranges::count(claims_.reasons, "");
-    for (const Node& node : nodes_ | std::views::reverse) {
+    for (size_t i = nodes_.size(); i-- > 0;) {
+      const Node& node = nodes_[i];
       const auto is_beside = [&](const Node* reader) {
         const bool continues_layer =
             (reader->role == Role::part || reader->role == Role::dynamic_layer) &&

@@ -1,7 +1,5 @@
 #include "integrations/onnxruntime/roles.h"
 
-#include <ranges>
-
 #include "integrations/onnxruntime/operands.h"
 
 namespace tw::ort {
@@ -87,7 +85,8 @@ bool reads_lengths(const Node& node, size_t input) {
 }
 
 void assign_roles(Model& model) {
-  for (Node& node : model.nodes | std::views::reverse) {
+  for (size_t i = model.nodes.size(); i-- > 0;) {
+    Node& node = model.nodes[i];
     if (computes_lengths(node)) node.role = Role::lengths;
     if (const std::optional<DynamicLayer> layer = DynamicLayer::ending_at(node)) {
       node.role = Role::dynamic_layer;

@@ -53,7 +53,7 @@ class Model:
         axes = 2 if x.ndim == 4 else 1
         for lengths in Random(0).sample([*product(self.sizes, repeat=axes)], count):
             part = np.pad(x, [(0, 0)] * (x.ndim - axes) + [(0, max(self.sizes))] * axes, "wrap")
-            inputs["input"] = part[(..., *map(slice, lengths))].copy()
+            inputs["input"] = part[tuple(map(slice, (*x.shape[:-axes], *lengths)))].copy()
             if "input_lengths" in inputs:
                 inputs["input_lengths"] = np.array(lengths)
             yield inputs

@@ -11,7 +11,7 @@ from ..operators import Array
 from . import Model, weights
 
 
-class LastHiddenState(nn.Module):
+class LastHiddenState(nn.Module):  # type: ignore[misc]
     def __init__(self, encoder: nn.Module) -> None:
         super().__init__()
         self.encoder = encoder

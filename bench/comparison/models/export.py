@@ -59,7 +59,7 @@ def export(model: Model, path: Path) -> dict[str, Array]:
     return {"input": x.numpy()}
 
 
-class OneBatch(CalibrationDataReader):
+class OneBatch(CalibrationDataReader):  # type: ignore[misc]
     def __init__(self, model: Model) -> None:
         self.batches = [model.inputs()]
 

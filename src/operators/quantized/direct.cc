@@ -52,7 +52,7 @@ class RequantizingPlan final : public IntegerProductPlan {
   }
 
  private:
-  void finish(const Buffers& buffers, const Strip& strip, std::byte*) const override {
+  void multiply_strip(const Buffers& buffers, const Strip& strip, std::byte*) const override {
     const size_t panel = weights_.kernel.panel_columns;
     for (size_t column = strip.columns.begin; column < strip.columns.end; column += panel) {
       const size_t channel = strip.group * filter_.outputs + column;
@@ -162,7 +162,7 @@ void IntegerProductPlan::multiply(const Buffers& buffers, const Region& region, 
           gatherer.gather(buffers.inputs[kInput], channel, walk, first, strip.pixels,
                           rows_.in(scratch));
         }
-        finish(buffers, strip, scratch);
+        multiply_strip(buffers, strip, scratch);
       });
     }
   }
@@ -202,7 +202,8 @@ void IntegerSumsPlan::sum(IntegerGemmArgs args, int32_t* sums) const {
   weights_.kernel.run(args);
 }
 
-void IntegerSumsPlan::finish(const Buffers& buffers, const Strip& strip, std::byte* scratch) const {
+void IntegerSumsPlan::multiply_strip(const Buffers& buffers, const Strip& strip,
+                                     std::byte* scratch) const {
   int32_t *const sums = sums_.in(scratch), *const row_terms = row_terms_.in(scratch);
   if (weights_.ones) {
     sum(arguments(strip, *weights_.ones, 0, 0), sums);

@@ -26,10 +26,11 @@ class IntegerProductPlan : public FilterPlan {
   // No strip has more than `most_rows`, unless the weights are worth a taller one.
   IntegerProductPlan(const ConvRequest& request, const IntegerWeights& weights, size_t most_rows);
 
-  // Calls `finish` with all the region's strips.
+  // Calls `multiply_strip` with all the region's strips.
   void multiply(const Buffers& buffers, const Region& region, int zero_point,
                 std::byte* scratch) const;
-  virtual void finish(const Buffers& buffers, const Strip& strip, std::byte* scratch) const = 0;
+  virtual void multiply_strip(const Buffers& buffers, const Strip& strip,
+                              std::byte* scratch) const = 0;
 
   // For one panel, and all but the output.
   IntegerGemmArgs arguments(const Strip& strip, const Panels& panels, size_t group,
@@ -66,7 +67,8 @@ class IntegerSumsPlan : public IntegerProductPlan {
   virtual void write(const Buffers& buffers, const Sums& sums, std::byte* scratch) const = 0;
 
  private:
-  void finish(const Buffers& buffers, const Strip& strip, std::byte* scratch) const override;
+  void multiply_strip(const Buffers& buffers, const Strip& strip,
+                      std::byte* scratch) const override;
   void sum(IntegerGemmArgs args, int32_t* sums) const;
 
   ScratchArray<int32_t> sums_, row_terms_;

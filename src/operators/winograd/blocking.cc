@@ -1,7 +1,6 @@
 #include "src/operators/winograd/blocking.h"
 
 #include <algorithm>
-#include <ranges>
 #include <string_view>
 
 #include "src/operators/cost.h"
@@ -304,8 +303,9 @@ std::optional<WinogradBlocking> choose_blocking(const ConvRequest& request,
                       "int16 has at most two tiles for a layer, and none with strides, groups, "
                       "slices or too many weights");
   // Large tiles are usually best, and then rule out most others by their arithmetic alone.
-  for (const TileAxis& h : axes[0] | std::views::reverse) {
-    for (const TileAxis& w : axes[1] | std::views::reverse) {
+  for (size_t down = axes[0].size(); down-- > 0;) {
+    for (size_t across = axes[1].size(); across-- > 0;) {
+      const TileAxis &h = axes[0][down], &w = axes[1][across];
       const Tile tile = {h, w};
       if (tile.planes() == 1 || (wanted.starts_with("winograd-") && wanted != tile.name()))
         continue;
