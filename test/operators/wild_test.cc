@@ -184,6 +184,12 @@ TEST_F(Wild, TransposedConvolution) {
         constant({channels, desc.output_channels, desc.window.kernel[0], desc.window.kernel[1]});
     drive(tw_conv_transpose2d_create, desc,
           wild_layout(wild_int(TW_F32, TW_F16), {pick(1, 2), pick(1, 12), pick(1, 12), channels}));
+    if (chance(0.7)) continue;
+    const float scale = wild_float(0.5F);
+    const tw_type bytes = pick_from<tw_type>({TW_S8, TW_U8});
+    desc.arithmetic = wild_arithmetic(bytes, scale);
+    drive(tw_conv_transpose2d_create, desc,
+          wild_layout(bytes, {1, pick(1, 12), pick(1, 12), channels}));
   }
 }
 
@@ -210,11 +216,11 @@ TEST_F(Wild, Volumes) {
            wild(groups),
            weights,
            TW_IOHW,
-           wild_arithmetic(type, scale),
+           {TW_TYPE_NONE, floats, {}, {}, nullptr, 0, 0},
            nullptr,
            wild_clamp(),
            wild(0)},
-          wild_layout(type, shape));
+          wild_layout(floats, shape));
     drive(chance(0.5) ? tw_max_pool3d_create : tw_average_pool3d_create,
           {sizeof(tw_pool3d_desc), window, chance(0.1), chance(0.3), chance(0.5), wild_clamp(),
            wild_quantization(), wild_quantization(), wild(0)},

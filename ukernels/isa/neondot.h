@@ -6,6 +6,7 @@
 namespace tw::neondot {
 
 using namespace neon;
+using neon::at_least, neon::at_most;
 
 // Four signed bytes from one lane of a, by four signed ones of b.
 template <int kLane = 0>

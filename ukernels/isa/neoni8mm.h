@@ -6,6 +6,7 @@
 namespace tw::neoni8mm {
 
 using namespace neon;
+using neon::at_least, neon::at_most;
 
 // Eight bytes from each of two places.
 TW_INLINE U8 load_two_rows(const void* first, const void* second) {
