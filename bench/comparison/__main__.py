@@ -14,7 +14,7 @@ from . import ROOT, footprint, machine, networks
 from .contest import LOG, LibraryError, Worker, compete
 from .families import FAMILIES
 from .models import BY_NAME, cache
-from .operators import Exported, Move, Network, Operator, Problem, tensor_bytes
+from .operators import Delegated, Exported, Move, Network, Operator, Problem, tensor_bytes
 from .peers import AVX2_CAP, BASELINE, FAST, HOST, MEMCPY, OURS, PEERS, REDUCED
 from .results import Group, Report, Result
 from .tables import case_table, fast_table, missing_lines, summary_table, title
@@ -142,6 +142,8 @@ def takes_part(name: str, family: str, op: Operator) -> bool:
         return False
     if isinstance(op, Exported):
         return REDUCED.get(name, name) in (OURS, BASELINE, HOST, "openvino")
+    if isinstance(op, Delegated):
+        return name in (OURS, "xnnpack")
     return name != MEMCPY or isinstance(op, Move)
 
 

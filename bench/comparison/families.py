@@ -7,7 +7,7 @@ from itertools import product
 from random import Random
 
 from .models import DYNAMIC, HELD_OUT, MODELS, STATIC, STREAMS, TRANSFORMERS, VOLUMES
-from .networks import NETWORKS
+from .networks import DELEGATED, NETWORKS
 from .operators import (
     Conv,
     DepthToSpace,
@@ -415,6 +415,7 @@ FAMILIES = {
     **in_types("transpose", TRANSPOSE, "f32 f16 u8"),
     **in_types("pack", PACK, "f32 f16 u8"),
     "networks": Family(NETWORKS),
+    "litert": Family(DELEGATED),
     "models": Family([Exported((), model.name) for model in MODELS], times_reduced=True),
     "transformers": Family(
         [Exported((), model.name) for model in TRANSFORMERS], times_reduced=True

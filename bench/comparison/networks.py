@@ -10,8 +10,8 @@ from pathlib import Path
 import onnx
 from huggingface_hub import hf_hub_download
 
-from . import onnx_export
-from .operators import Network
+from . import mediapipe, onnx_export
+from .operators import Delegated, Network
 
 # tw-profile defines these, and the shapes of their inputs.
 PROFILED = ["vgg16", "unet", "espcn", "resnet18"]
@@ -21,10 +21,13 @@ IMPORTED: dict[Network, Callable[[], onnx.ModelProto]] = {
     ),
 }
 NETWORKS = [*(Network((), name) for name in PROFILED), *IMPORTED]
+DELEGATED = [Delegated((), name) for name in ("vgg16", "mobilenetv2", *mediapipe.NAMES)]
 
 
 def write(network: Network, profiler: Path) -> Network:
     """Saves the model unless it is up to date, and returns the network with its input's shape."""
+    if network.name in mediapipe.NAMES:
+        return network
     # The peers' converters are slow, and run again whenever the model is newer than their output.
     recipe = Path(__file__).read_bytes() + Path(onnx_export.__file__).read_bytes()
     if network in IMPORTED:

@@ -302,6 +302,11 @@ class Network(Operator):
 
 
 @dataclass(frozen=True)
+class Delegated(Network):
+    """One that LiteRT runs, through our delegate or its own: MediaPipe's, or else converted."""
+
+
+@dataclass(frozen=True)
 class Exported(Operator):
     """One of the catalogue in `models`, which has inputs of its own."""
 

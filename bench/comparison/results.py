@@ -48,7 +48,7 @@ class Result:
 
     @property
     def is_whole_model(self) -> bool:
-        return self.algorithm == "provider"
+        return self.algorithm in ("provider", "delegate")
 
     @property
     def fastest(self) -> str | None:

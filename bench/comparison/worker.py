@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 from time import perf_counter
 
 from .models import BY_NAME
-from .operators import Array, Exported, Network, Operator, Problem
+from .operators import Array, Delegated, Exported, Network, Operator, Problem
 from .peers import BASELINE, OURS, PEERS, Plan, Runner
 
 SAMPLE_SECONDS = 1e-4  # Long enough to hide the clock's cost, short enough to dodge interrupts.
@@ -55,6 +55,11 @@ class Bench:
                 BY_NAME[problem.op.name], self.threads, *self.options
             )
             self.ways = [(Stopwatch(runner), None)]
+            return
+        if isinstance(problem.op, Delegated):
+            self.ways = [
+                (Stopwatch(self.library.prepare_delegated(problem.op, self.threads)), None)
+            ]
             return
         if isinstance(problem.op, Network):
             if not hasattr(self.library, "prepare_network"):

@@ -21,7 +21,8 @@ def repository(_):
 
 
 @pytest.mark.parametrize("source", [wheel, repository])
-def test_install(tmp_path, source):
+def test_install(tmp_path, monkeypatch, source):
+    monkeypatch.setenv("CMAKE_ARGS", "-Dconda_client=OFF")  # pip alone must give the provider.
     site = tmp_path / "site"
 
     def python(*arguments):
@@ -32,7 +33,8 @@ def test_install(tmp_path, source):
     python("-m", "pip", "install", "--quiet", "--no-deps", "--target", site, source(tmp_path))
     assert (site / "tilewright/_core.pyi").stat().st_size > 0
     tests = ROOT / "test/python"
-    report = python("-m", "pytest", tests / "test_examples.py", tests / "provider/test_graphs.py")
+    names = "test_examples.py", "provider/test_graphs.py", "litert/test_delegate.py"
+    report = python("-m", "pytest", *(tests / name for name in names))
     assert "skipped" not in report
 
     loaded = python("-c", "import tilewright; print(open('/proc/self/maps').read())").split()

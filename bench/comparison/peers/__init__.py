@@ -5,7 +5,8 @@ Each has a module, imported only in that library's own process, which defines `V
 problem, and the fastest counts. They must share one thread pool, or an idle one would spin while
 another is timed. All of them repeat one layer on the same buffers, so caches are equally warm.
 One that runs whole models also defines `prepare_network(path, x, threads) -> Runner`, and one
-that takes them as they were exported defines `prepare_model(model, threads) -> Runner`.
+that takes them as they were exported defines `prepare_model(model, threads) -> Runner`. A delegate
+of LiteRT defines `prepare_delegated(op, threads) -> Runner`.
 """
 
 import math

@@ -48,8 +48,8 @@ class Model:
         self.graph.operators.append(layer)
         return output
 
-    def serialize(self, inputs: list[int], output: int) -> bytes:
-        self.graph.inputs, self.graph.outputs = inputs, [output]
+    def serialize(self, inputs: list[int], *outputs: int) -> bytes:
+        self.graph.inputs, self.graph.outputs = inputs, list(outputs)
         model = schema.ModelT(3, self.codes, [self.graph], buffers=self.buffers)
         builder = flatbuffers.Builder()
         builder.Finish(model.Pack(builder), b"TFL3")

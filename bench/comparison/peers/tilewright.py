@@ -15,6 +15,7 @@ from ..models import Model
 from ..operators import (
     Array,
     Conv,
+    Delegated,
     DepthToSpace,
     Elementwise,
     FullyConnected,
@@ -98,6 +99,15 @@ def prepare(problem: Problem, threads: int, algorithm: str = "auto") -> list[Run
 def prepare_network(path: Path, x: Array, threads: int) -> Runner:
     runner = onnxruntime.prepare_network(path, x, threads, add_provider)
     return replace(runner, plan=Plan("provider", "", 0, 0))
+
+
+def prepare_delegated(op: Delegated, threads: int) -> Runner:
+    from tilewright.litert import delegate  # which a baseline may lack
+
+    from . import xnnpack
+
+    runner = xnnpack.prepare_delegated(op, threads, [delegate()])
+    return replace(runner, plan=Plan("delegate", "", 0, 0))
 
 
 def prepare_model(model: Model, threads: int, precision: str = "full") -> Runner:

@@ -1,6 +1,7 @@
 """XNNPACK, as LiteRT's delegate for a one-layer model. NHWC is its own layout."""
 
 import importlib.metadata
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,11 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 from numpy.typing import NDArray
 
+from .. import mediapipe
 from ..operators import (
     Array,
     Conv,
+    Delegated,
     Elementwise,
     FullyConnected,
     MatMul,
@@ -132,3 +135,19 @@ def prepare_network(path: Path, x: Array, threads: int) -> Runner:
     interpreter.set_tensor(0, x.transpose(0, 2, 3, 1))
     output = interpreter.get_output_details()[0]["index"]
     return Runner("nhwc", interpreter.invoke, lambda: interpreter.get_tensor(output))
+
+
+def prepare_delegated(op: Delegated, threads: int, delegates: Sequence[Any] = ()) -> Runner:
+    content = mediapipe.read(op.name) if op.name in mediapipe.NAMES else convert(onnx.load(op.path))
+    interpreter = Interpreter(
+        model_content=content, num_threads=threads, experimental_delegates=list(delegates)
+    )
+    interpreter.allocate_tensors()
+    for x in interpreter.get_input_details():
+        interpreter.set_tensor(x["index"], np.random.default_rng(0).random(x["shape"], np.float32))
+    outputs = [y["index"] for y in interpreter.get_output_details()]
+    return Runner(
+        "nhwc",
+        interpreter.invoke,
+        lambda: np.concatenate([interpreter.get_tensor(y).ravel() for y in outputs]),
+    )

@@ -23,8 +23,8 @@ def library_path() -> str:
     path = Path(__file__).with_name("libtilewright_onnxruntime.so")
     if not path.exists():
         raise RuntimeError(
-            "Tilewright was built without ONNX Runtime's headers, and so has no provider. Put "
-            "micromamba, mamba or conda on the PATH, which fetches them, and install it again."
+            "Tilewright was built without ONNX Runtime's headers, and so has no provider. Install "
+            "it again with pip, on a machine that reaches conda-forge, which has them."
         )
     return str(path)
 
