@@ -22,6 +22,7 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 add_compile_options(-Wall -Wextra -ffp-contract=off)
 
 include(GNUInstallDirs)
+include(cmake/Backend.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Kernels.cmake)
 

@@ -29,23 +29,9 @@ if(NOT onnxruntime_INCLUDE_DIR)
   message(FATAL_ERROR ${problem})
 endif()
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-add_library(tilewright_onnxruntime MODULE ${sources})
-target_include_directories(tilewright_onnxruntime PRIVATE "${PROJECT_SOURCE_DIR}")
+tilewright_add_backend(onnxruntime)
 target_include_directories(tilewright_onnxruntime SYSTEM PRIVATE "${onnxruntime_INCLUDE_DIR}")
 target_compile_definitions(tilewright_onnxruntime PRIVATE ORT_API_MANUAL_INIT)
-target_compile_options(tilewright_onnxruntime PRIVATE $<$<CONFIG:Release>:-O1>)
-target_link_libraries(tilewright_onnxruntime PRIVATE tilewright_static fp16)
-# The code stays mapped when the library is unregistered, for the sessions that outlive that.
-target_link_options(tilewright_onnxruntime PRIVATE LINKER:-z,nodelete
-  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
-set_target_properties(tilewright_onnxruntime PROPERTIES
-  LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/python/tilewright/onnxruntime")
-if(SKBUILD)
-  install(TARGETS tilewright_onnxruntime DESTINATION tilewright/onnxruntime)
-else()
-  install(TARGETS tilewright_onnxruntime DESTINATION "${CMAKE_INSTALL_LIBDIR}")
-endif()
 
 # The test links this with the ONNX Runtime of its Python package.
 if(TILEWRIGHT_BUILD_TESTS)

@@ -103,9 +103,8 @@ class Partitioner {
   }
 
   // Leaves the nodes that have no tensor to give, yet are needed outside their group, and those
-  // that
-  // need such nodes. Lengths that are not computed as such must come from the host. Returns whether
-  // it left any. As a whole, all nodes are in one group.
+  // that need such nodes. Lengths that are not computed as such must come from the host. Returns
+  // whether it left any. As a whole, all nodes are in one group.
   bool leave_stranded(bool as_whole = false) {
     std::vector<size_t> group_of(nodes_.size());
     const auto all = as_whole ? std::vector<std::vector<const Node*>>() : groups();

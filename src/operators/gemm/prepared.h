@@ -59,8 +59,7 @@ class PreparedPanels : public Panels {
   static PanelLayout layout(const PreparedKernel& kernel, size_t depth, size_t columns);
 
   // Sets `count` columns of one panel of int16, from rows of floats that are `stride` apart.
-  // Returns their
-  // worst error, in the terms of kFastErrorBound.
+  // Returns their worst error, in the terms of kFastErrorBound.
   float quantize(size_t first, size_t count, const float* weights, size_t stride);
   // The weights that paired floats were made from, exactly.
   std::shared_ptr<const Panels> unpair(const IgemmKernel& plain) const;

@@ -95,8 +95,7 @@ void estimate(WinogradBlocking& s, const ConvRequest& request) {
   s.block_slots = rereading_slots(filter.groups * bytes) +
                   (cached ? 0 : kStagingSlots * filter.groups * vectors * products);
   // Only int16 may keep several times a large layer's weights. It must still gain when other cores
-  // take
-  // most of the bus.
+  // take most of the bus.
   const double contention = fast ? 2.5 : 1;
   s.slots = filter.groups * (s.input_slots + output_transform_slots(s, filter, lanes)) +
             overlapped(block, contention * weight_slots(filter.groups * bytes, request.options)) +
