@@ -199,7 +199,10 @@ TEST_F(Wild, Volumes) {
     const float scale = wild_float(1);
     const size_t groups = pick_from<size_t>({1, 1, 2, 9}), channels = wild(groups * pick(1, 9)),
                  outputs = wild(groups * pick(1, 9));
-    const auto window = wild_window<tw_window3d>();
+    // With so many fields, few volumes would run if every window were wild.
+    const tw_window3d sound = {
+        {pick(2, 3), pick(1, 3), 3}, {1, pick(1, 2), pick(1, 2)}, {1, 1, 1}, {}, chance(0.5)};
+    const auto window = chance(0.4) ? wild_window<tw_window3d>() : sound;
     const Shape shape = {pick(1, 2), pick(3, 7), pick(3, 7), pick(3, 7), channels};
     const void* weights =
         constant({channels, outputs, window.kernel[0], window.kernel[1], window.kernel[2]});

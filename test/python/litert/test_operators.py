@@ -109,7 +109,25 @@ def test_matmul(left, right, constant):
 
 @pytest.mark.parametrize(
     "name",
-    ["ABS", "COS", "EXP", "HARD_SWISH", "LOG", "LOG_SOFTMAX", "LOGISTIC", "NEG", "RELU", "RELU_0_TO_1", "RELU6", "RELU_N1_TO_1", "RSQRT", "SIN", "SQRT", "SQUARE", "TANH"],
+    [
+        "ABS",
+        "COS",
+        "EXP",
+        "HARD_SWISH",
+        "LOG",
+        "LOG_SOFTMAX",
+        "LOGISTIC",
+        "NEG",
+        "RELU",
+        "RELU_0_TO_1",
+        "RELU6",
+        "RELU_N1_TO_1",
+        "RSQRT",
+        "SIN",
+        "SQRT",
+        "SQUARE",
+        "TANH",
+    ],
 )
 def test_functions(name):
     m = Model()
