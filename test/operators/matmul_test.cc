@@ -125,6 +125,9 @@ TEST(MatMul, Refusals) {
     return client::Plan(client::create(tw_matmul_create, &desc), shapes);
   };
   EXPECT_INVALID("depths differ", plan(TW_F32, {2, 3}, {4, 5}));
+  if (constexpr size_t kDeep = size_t{1} << (SIZE_WIDTH - 20); SIZE_WIDTH > 32) {
+    EXPECT_INVALID("the limit is 2^31", plan(TW_F32, {1, kDeep}, {kDeep, 1}));
+  }
   EXPECT_INVALID("do not broadcast", plan(TW_F32, {2, 2, 3}, {3, 3, 5}));
   EXPECT_INVALID("must be a matrix", plan(TW_F32, {3}, {3, 5}));
   EXPECT_INVALID("must be f32 or f16", plan(TW_S8, {2, 3}, {3, 5}));

@@ -12,6 +12,9 @@ namespace {
 // channels.
 std::vector<DepthBlock> depth_blocks(const Geometry& geometry, size_t inputs, size_t limit) {
   if (inputs == 0) return {{}};
+  // A plan lists its blocks, and a variable matrix has no weights yet that would bound their
+  // number.
+  if (inputs > size_t{1} << 31) invalid("the depth is %zu: the limit is 2^31", inputs);
   const size_t row = geometry.w.kernel;
   const size_t unit = row * inputs <= limit ? row : 1;
   size_t units_in_block = std::max<size_t>(limit / (unit * inputs), 1);
