@@ -2,6 +2,7 @@
 // tensors.
 #pragma once
 
+#include <array>
 #include <functional>
 
 #include "client/graph.h"
@@ -47,7 +48,15 @@ class Builder {
 
   bool are_alike(int32_t first, int32_t second) const;
 
+  // An image with a border of zeros, which a convolution can add for nothing.
+  struct Bordered {
+    tw_value image;
+    std::array<size_t, 4> border;  // as in tw_window
+  };
+  std::map<int32_t, Bordered> bordered;
+
   const Model& model;
+
   client::Graph graph;
 
  private:

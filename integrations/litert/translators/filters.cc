@@ -50,45 +50,50 @@ class Operands {
   tw_arithmetic arithmetic_ = TW_ARITHMETIC_INIT;
 };
 
-tw_conv2d_desc describe_convolution(const Model& model, const Node& node, const Operands& operands,
-                                    const auto& options) {
-  tw_conv2d_desc desc = TW_CONV2D_DESC_INIT;
-  operands.describe(desc, options.activation);
-  desc.window = window_of(options);
-  std::copy_n(operands.weights().layout.dims + 1, 2, desc.window.kernel);
-  desc.window.dilation[0] = options.dilation_height,
-  desc.window.dilation[1] = options.dilation_width;
-  desc.input_channels = model.declared_length(node.input(0), 3);
-  return desc;
+// `create` completes the descriptor. The padding before a convolution goes into its window, which a
+// trial of the node alone has not packed for.
+template <class Options>
+void convolve(
+    Builder& builder, const Node& node, Places places,
+    const std::function<client::Operator(tw_conv2d_desc, const tw_layout& weights)>& create) {
+  const auto& options = node.options<Options>();
+  const auto create_with = [&](const std::array<size_t, 4>& border) {
+    const Operands operands(builder.model, node, places, 4);
+    tw_conv2d_desc desc = TW_CONV2D_DESC_INIT;
+    operands.describe(desc, options.activation);
+    desc.window = window_of(options);
+    std::ranges::copy(border, desc.window.padding);
+    std::copy_n(operands.weights().layout.dims + 1, 2, desc.window.kernel);
+    desc.window.dilation[0] = options.dilation_height;
+    desc.window.dilation[1] = options.dilation_width;
+    desc.input_channels = builder.model.declared_length(node.input(0), 3);
+    return create(desc, operands.weights().layout);
+  };
+  const auto found = builder.bordered.find(node.input(0));
+  builder.give(
+      found != builder.bordered.end() && options.padding == Padding::valid
+          ? builder.apply(create_with(found->second.border), {found->second.image})
+          : builder.apply_packed([&] { return create_with({}); }, builder.stored(node.input(0))));
 }
 
 void conv(Builder& builder, const Node& node) {
-  const auto create = [&] {
-    const Operands operands(builder.model, node, {}, 4);
-    tw_conv2d_desc desc =
-        describe_convolution(builder.model, node, operands, node.options<ConvOptions>());
-    const size_t inputs = operands.weights().layout.dims[3];
-    require(desc.input_channels % inputs == 0, "its weights do not fit its input");
-    desc.groups = desc.input_channels / inputs;
+  convolve<ConvOptions>(builder, node, {}, [](tw_conv2d_desc desc, const tw_layout& weights) {
+    require(desc.input_channels % weights.dims[3] == 0, "its weights do not fit its input");
+    desc.groups = desc.input_channels / weights.dims[3];
     return client::create(tw_conv2d_create, &desc);
-  };
-  builder.give(builder.apply_packed(create, builder.stored(node.input(0))));
+  });
 }
 
 void depthwise(Builder& builder, const Node& node) {
-  const auto create = [&] {
-    const Operands operands(builder.model, node, {.channel_axis = 3}, 4);
-    tw_conv2d_desc desc =
-        describe_convolution(builder.model, node, operands, node.options<DepthwiseOptions>());
-    const tw_layout& layout = operands.weights().layout;
-    require(layout.dims[0] == 1, "its weights do not start with a length of 1");
-    const client::Bytes by_channel = client::transposed(
-        client::dense(layout.type, {layout.dims[1] * layout.dims[2], layout.dims[3]}),
-        desc.weights);
-    desc.weights = by_channel.data(), desc.groups = desc.input_channels;
-    return client::create(tw_conv2d_create, &desc);
-  };
-  builder.give(builder.apply_packed(create, builder.stored(node.input(0))));
+  convolve<DepthwiseOptions>(
+      builder, node, {.channel_axis = 3}, [](tw_conv2d_desc desc, const tw_layout& weights) {
+        require(weights.dims[0] == 1, "its weights do not start with a length of 1");
+        const client::Bytes by_channel = client::transposed(
+            client::dense(weights.type, {weights.dims[1] * weights.dims[2], weights.dims[3]}),
+            desc.weights);
+        desc.weights = by_channel.data(), desc.groups = desc.input_channels;
+        return client::create(tw_conv2d_create, &desc);
+      });
 }
 
 // The host pads as for the convolution that would take the output's shape back to the input's.

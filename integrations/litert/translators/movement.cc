@@ -111,8 +111,16 @@ void pad_in_mode(Builder& builder, const Node& node, tw_pad_mode mode) {
   } else if (is_quantized) {
     desc.value = model.quantization(node.outputs[0]).zero_point;
   }
-  builder.give(
-      builder.apply(client::create(tw_pad_create, &desc), {builder.like_output(node.input(0))}));
+  const tw_value x = builder.like_output(node.input(0));
+  builder.give(builder.apply(client::create(tw_pad_create, &desc), {x}));
+  // Wider borders might pass a window's limit.
+  constexpr int32_t kWidestBorder = 64;
+  if (mode != TW_PAD_CONSTANT || node.has_input(2) || desc.rank != 4 ||
+      (amounts[0] | amounts[1] | amounts[6] | amounts[7]) != 0 ||
+      std::ranges::max(amounts) > kWidestBorder)
+    return;
+  const auto amount = [&](size_t place) { return static_cast<size_t>(amounts[place]); };
+  builder.bordered[node.outputs[0]] = {x, {amount(2), amount(4), amount(3), amount(5)}};
 }
 
 void pad(Builder& builder, const Node& node) { pad_in_mode(builder, node, TW_PAD_CONSTANT); }

@@ -59,6 +59,17 @@ def test_convolution(dtype, window, dilation):
     m.check()
 
 
+@TYPES
+@WINDOWS
+@pytest.mark.parametrize("channels", [0, 2])
+def test_convolution_after_padding(dtype, window, channels):
+    m = Model(dtype)
+    amounts = m.integers((0, 0), (1, 4), (2, 0), (0, channels))
+    x = m("PAD", m.input(2, 9, 10, 6 - channels), amounts, output=m.value((2, 14, 12, 6)))
+    y = m("CONV_2D", x, *m.weights_and_bias(20, 3, 2, 6), options="Conv2D", **window)
+    m.check(y, x)
+
+
 def test_groups():
     m = Model()
     operands = m.input(1, 5, 5, 6), *m.weights_and_bias(8, 3, 3, 3)
