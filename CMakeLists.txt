@@ -7,7 +7,7 @@ option(TILEWRIGHT_BUILD_TESTS "Build the tests and benchmarks" OFF)
 option(TILEWRIGHT_BUILD_PYTHON "Build the Python module" OFF)
 set(TILEWRIGHT_BUILD_ONNXRUNTIME OFF CACHE STRING
     "Build the ONNX Runtime provider: ON, OFF, or AUTO for if its headers can be had")
-option(TILEWRIGHT_BUILD_LITERT "Build the LiteRT delegate, as the Python module does too" OFF)
+option(TILEWRIGHT_BUILD_LITERT "Build the LiteRT delegate" OFF)
 option(TILEWRIGHT_FORMAT_KERNELS "Run clang-format on the generated kernels" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -36,8 +36,19 @@ target_compile_options(tilewright_objects PRIVATE $<$<NOT:$<CONFIG:Debug,MinSize
 set_source_files_properties(src/operators/gemm/balance.cc src/operators/gemm/int16.cc
   src/operators/gemm/paired.cc src/operators/quantized/weights.cc
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+# These check descriptors, rewrite graphs and choose plans. A run spends next to no time in them.
+set(cold_operators
+  attention/attention conv/* elementwise/elementwise elementwise/expression filter/filter
+  gemm/constant_matrix gemm/matmul layout/depth_to_space layout/packing layout/transpose
+  norm/group_norm norm/layer_norm norm/normalization pad/pad pool/pool reduce/reduce reduce/tiling
+  resize/resize volumes window winograd/standalone winograd/tile)
+list(TRANSFORM cold_operators REPLACE ".+" "src/operators/\\0.cc")
+file(GLOB cold_sources src/api/*.cc src/graph/*.cc ${cold_operators})
+list(FILTER cold_sources EXCLUDE REGEX "plans?[.]cc$")
+set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 # Only loops gain from alignment.
-target_compile_options(tilewright_objects PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-align-jumps>)
+target_compile_options(tilewright_objects PRIVATE
+  "$<$<CXX_COMPILER_ID:GNU>:-fno-align-jumps;-fno-align-functions>")
 target_include_directories(tilewright_objects PUBLIC include . "${TILEWRIGHT_GENERATED}")
 target_link_libraries(tilewright_objects PUBLIC cpuinfo pthreadpool fp16)
 
@@ -58,6 +69,17 @@ target_link_libraries(tilewright_static INTERFACE "$<$<LINK_LANGUAGE:C>:${cxx_ru
 set_target_properties(tilewright PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 target_link_options(tilewright PRIVATE LINKER:--gc-sections
   "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
+
+# Relocating the kernel tables would take a twenty-fifth of the file. Older loaders lack the short form.
+include(CheckCXXSourceCompiles)
+block()
+  set(CMAKE_REQUIRED_LINK_OPTIONS -Wl,-z,pack-relative-relocs,--fatal-warnings)
+  check_cxx_source_compiles("#include <features.h>
+    static_assert(__GLIBC_PREREQ(2, 36)); int main() {}" TILEWRIGHT_PACKS_RELOCATIONS)
+endblock()
+if(TILEWRIGHT_PACKS_RELOCATIONS)
+  target_link_options(tilewright PRIVATE LINKER:-z,pack-relative-relocs)
+endif()
 
 # For the project's own programs, which also reach the kernel table.
 add_library(tilewright_internal INTERFACE)
